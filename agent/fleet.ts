@@ -1,5 +1,5 @@
 import { MANAGED_BY, journalName, SET_LABEL } from '../shared/names.js';
-import { nameOf } from '../shared/statefulset.js';
+import { nameOf, selectorOf } from '../shared/statefulset.js';
 import type { Context } from './context.js';
 import { Worker } from './rollout/worker.js';
 
@@ -16,8 +16,7 @@ export class Fleet {
   /** The cache must be in sync. */
   static async start(ctx: Context, signal: AbortSignal): Promise<Fleet> {
     const fleet = new Fleet(ctx, signal);
-    const labels = [...Object.entries(MANAGED_BY).map((pair) => pair.join('=')), SET_LABEL];
-    const { items } = await ctx.kube.list('configmaps', labels.join(','));
+    const { items } = await ctx.kube.list('configmaps', `${selectorOf(MANAGED_BY)},${SET_LABEL}`);
     const journalled = items.map(({ metadata }) => metadata?.labels?.[SET_LABEL] ?? '');
     for (const name of new Set([...journalled, ...ctx.cache.sets.all().map(nameOf)])) {
       fleet.workers.set(name, new Worker(ctx, name, { map: items.find((map) => nameOf(map) === journalName(name)) }));
@@ -26,6 +25,7 @@ export class Fleet {
     await Promise.allSettled(fleet.all().map((worker) => worker.open()));
     ctx.cache.onChange = ctx.siblings.onChange = (name) => fleet.find(name)?.wake();
     for (const worker of fleet.all()) fleet.running.push(worker.run(signal));
+    // Sets that were created while the journals were being opened.
     for (const set of ctx.cache.sets.all()) fleet.find(nameOf(set));
     return fleet;
   }

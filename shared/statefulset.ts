@@ -118,3 +118,9 @@ export function selects(selector: LabelSelector | undefined, labels: Record<stri
     })
   );
 }
+
+/** Labels as a list request and kubectl's `-l` take them. */
+export const selectorOf = (labels: Record<string, string> = {}): string =>
+  Object.entries(labels)
+    .map((pair) => pair.join('='))
+    .join(',');

@@ -1,5 +1,5 @@
 import type { Kube, PodTemplate, StatefulSet } from '../../shared/kube/api.js';
-import { nameOf, templateHash } from '../../shared/statefulset.js';
+import { nameOf, selectorOf, templateHash } from '../../shared/statefulset.js';
 
 export interface Revision {
   name: string;
@@ -10,8 +10,7 @@ export interface Revision {
 
 /** The revisions that the controller has kept, oldest first. */
 export async function revisionsOf(kube: Kube, set: StatefulSet): Promise<Revision[]> {
-  const labels = Object.entries(set.spec?.selector.matchLabels ?? {}).map((pair) => pair.join('='));
-  const { items } = await kube.list('controllerrevisions', labels.join(',') || undefined);
+  const { items } = await kube.list('controllerrevisions', selectorOf(set.spec?.selector.matchLabels) || undefined);
   return items
     .filter(({ metadata }) => metadata?.ownerReferences?.some(({ uid }) => uid === set.metadata?.uid))
     .map((revision) => {

@@ -1,6 +1,6 @@
 import type { Clock } from '../../shared/clock.js';
 import { hasStatus, type Kind, type Kube, type Objects } from '../../shared/kube/api.js';
-import { nameOf } from '../../shared/statefulset.js';
+import { nameOf, selectorOf, selects } from '../../shared/statefulset.js';
 
 const versionOf = (object: { metadata?: { resourceVersion?: string } }): number =>
   Number(object.metadata?.resourceVersion ?? 0);
@@ -53,12 +53,11 @@ export class Store<K extends Kind> {
 
   /** Reads afresh all objects that have these labels. */
   async refresh(labels: Record<string, string> = {}): Promise<number> {
-    const wanted = Object.entries(labels);
-    const list = await this.kube.list(this.kind, wanted.map((pair) => pair.join('=')).join(',') || undefined);
+    const list = await this.kube.list(this.kind, selectorOf(labels) || undefined);
     const version = Number(list.resourceVersion);
     const names = new Set(list.items.map(nameOf));
     for (const known of this.all()) {
-      const covered = wanted.every(([key, value]) => known.metadata?.labels?.[key] === value);
+      const covered = selects({ matchLabels: labels }, known.metadata?.labels);
       if (covered && !names.has(nameOf(known))) this.drop(nameOf(known), version);
     }
     for (const object of list.items) this.put(object);

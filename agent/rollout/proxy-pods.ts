@@ -1,7 +1,7 @@
 import { messageOf } from '../../shared/errors.js';
 import type { Pod } from '../../shared/kube/api.js';
 import type { ProxyPolicy } from '../../shared/policy/proxy.js';
-import { nameOf, selects } from '../../shared/statefulset.js';
+import { nameOf, selectorOf, selects } from '../../shared/statefulset.js';
 import type { Context } from '../context.js';
 import type { ProxyView } from '../core/observation.js';
 import type { ProxyOrder } from '../core/turn.js';
@@ -56,10 +56,11 @@ export class ProxyPods {
     const idle = new Set(pods.filter((at, index) => views[index]?.error && !counts(at)).map(({ key }) => key));
     const seen = views.filter(({ key }) => !idle.has(key));
     const missing = policies.flatMap((policy, index) => {
-      const labels = Object.entries(policy.selector).map((pair) => pair.join('='));
       const found = pods.some((at) => !idle.has(at.key) && at.policy === this.opened?.proxies[index]?.policy);
       const gone = podsOfProxy(this.ctx, policy).length === 0;
-      return found ? [] : [{ ...absent(policy, index, `no running pod has the labels ${labels.join(',')}`), gone }];
+      return found
+        ? []
+        : [{ ...absent(policy, index, `no running pod has the labels ${selectorOf(policy.selector)}`), gone }];
     });
     return [...seen, ...missing];
   }
