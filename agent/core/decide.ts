@@ -2,6 +2,7 @@ import type { Wait } from '../../shared/protocol/views.js';
 import type { Run } from '../../shared/run/state.js';
 import { finish, halt, takeUp } from './failure.js';
 import { before, clearJob, test } from './jobs.js';
+import { lookOutFor, reclaimLateOrders } from './late.js';
 import type { Observation } from './observation.js';
 import { pinAll } from './pin.js';
 import { backoff, nextTarget, replan, uninstall, write } from './remediation.js';
@@ -104,7 +105,11 @@ export function decide(obs: Observation, run: Run, now: number): Decision {
     now,
     notes: [],
   };
-  if (obs.released) t.run.hold = undefined;
+  if (obs.released) {
+    lookOutFor(t, { hold: t.run.hold !== undefined });
+    t.run.hold = undefined;
+  }
+  reclaimLateOrders(t);
   const release = t.run.hold !== undefined;
   sweepExclusions(t);
 

@@ -59,6 +59,7 @@ export interface ProxyView {
   canRoute: boolean;
   canHold: boolean;
   backends: Record<string, BackendState>;
+  held?: boolean;
   /** Pods that it was told to exclude and not yet to include. The exclusion may be left on a pod's former address. */
   owed?: string[];
   /** The proxy has no process at all, and so no state to undo. */
@@ -117,6 +118,8 @@ export interface Observation {
   spent: string[];
   /** This agent has released the journalled hold at every proxy pod. */
   released: boolean;
+  /** The latest time at which an order may have been sent to a proxy and not answered, by this agent or the last. */
+  unansweredAt?: number;
   /** When this agent began to look at the set, or began again after a gap. */
   attentiveSince?: number;
   /** Why the last action failed. */

@@ -1,5 +1,6 @@
 import type { Exclusion, Step } from '../../shared/run/state.js';
 import { halt } from './failure.js';
+import { lookOutFor } from './late.js';
 import { leads, memberTrouble, podNamed, slots, type Observation, type ProxyView } from './observation.js';
 import {
   deadline,
@@ -57,6 +58,7 @@ export function sweepExclusions(t: AnyTurn): string[] {
   const back = returning.filter((entry) =>
     routers(t.obs).every((proxy) => proxy.gone || (!proxy.error && !needsIncluding(proxy, entry))),
   );
+  lookOutFor(t, { excluded: back });
   t.run.excluded = t.run.excluded.filter((entry) => !back.includes(entry));
   return returning.filter((entry) => !back.includes(entry)).map(({ pod }) => pod);
 }

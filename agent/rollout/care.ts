@@ -1,12 +1,12 @@
 import type { StatefulSet } from '../../shared/kube/api.js';
 import { ANNOTATION } from '../../shared/names.js';
 import { isOurs, ownersOf, PARTITION } from '../../shared/ownership.js';
-import type { Journal } from '../../shared/run/state.js';
+import { owesProxies, type Journal } from '../../shared/run/state.js';
 import { annotationOf, canonical } from '../../shared/statefulset.js';
 import type { Context } from '../context.js';
-import { checkOverlap, checkOwner } from '../core/checks.js';
-import { outdated, unreachable, type Seen } from '../core/observation.js';
-import { isHalted, keepPin, wantsAutoRun } from '../core/rest.js';
+import { checkOwner } from '../core/checks.js';
+import { outdated, type Seen } from '../core/observation.js';
+import { keepPin, wantsAutoRun } from '../core/rest.js';
 import type { Trouble } from '../core/status.js';
 import { Contest, MAX_REPAIRS } from '../replicas/contest.js';
 import type { Desk } from './desk.js';
@@ -15,33 +15,11 @@ import { about } from './ledger.js';
 import { glanceAt, type Observer } from './observer.js';
 import type { Recorder } from './recorder.js';
 import { standingOf, type Standing } from './standing.js';
+import { budgetTroubles, pendingTroubles } from './troubles.js';
 
 /** Members are polled from inside the cluster, so a set at rest costs the API server nothing. */
 const REST_POLL_MS = 3000;
 const RETRY_MS = 1000;
-
-function budgetTroubles(obs: Seen): Trouble[] {
-  if (obs.budgets.wanted !== 'always' || !obs.database) return [];
-  const troubles = checkOverlap(obs).map(({ message, remedy }) => ({
-    reason: 'BudgetOverlap',
-    message: `${message} ${remedy}`,
-  }));
-  const { members, error, conflict } = obs.database;
-  if (conflict) troubles.push({ reason: 'Conflict', message: `In ${obs.set.name}, ${conflict}.` });
-  if (obs.pods.some(({ ready }) => ready) && (members.length === 0 || error)) {
-    troubles.push({ reason: 'MembersUnknown', message: `For ${obs.set.name}, ${unreachable(obs)}.` });
-  }
-  return troubles;
-}
-
-function strandedTroubles(obs: Seen, { lastRoll, reserved }: Journal): Trouble[] {
-  const { name, adopted, pinned, observed } = obs.set;
-  if (adopted || !pinned || !observed || reserved || isHalted(obs, lastRoll) || outdated(obs).length === 0) return [];
-  const remedy = `Roll it with \`kubectl dbops rollout ${name}\`, or leave it to Kubernetes with \`kubectl dbops release ${name}\`.`;
-  return [
-    { reason: 'ChangePinned', message: `${name} is pinned and not adopted, so its change is pending. ${remedy}` },
-  ];
-}
 
 /** Standing care of a set with no rollout under way: its pin, its budget, and changes that others make. */
 export class Care {
@@ -79,25 +57,12 @@ export class Care {
     const rolls =
       standing.policy.rollout.auto && !standing.error && !journal.reserved && wantsAutoRun(obs, journal.lastRoll);
     const blocked = rolls ? await this.startRun(obs) : (this.blocked = undefined);
-    const spent =
-      obs.set.adopted &&
-      obs.spent.includes(obs.set.hash) &&
-      !isHalted(obs, journal.lastRoll) &&
-      outdated(obs).length > 0;
     this.troubles = [
       ...(pinError ? [{ reason: 'PinFailed', message: `The partition could not be set: ${pinError}.` }] : []),
       ...(this.contested ? [this.contested] : []),
       ...budgetTroubles(obs),
-      ...strandedTroubles(obs, journal),
+      ...pendingTroubles(obs, journal),
       ...(blocked ? [blocked] : []),
-      ...(spent
-        ? [
-            {
-              reason: 'RevisionSpent',
-              message: `A template that has failed before was applied again, and is not rolled. Revert it, or run \`kubectl dbops rollout ${obs.set.name}\`.`,
-            },
-          ]
-        : []),
     ];
     if (rolls && !blocked) return 25;
     return Math.min(budgetDue, pinError || blocked ? RETRY_MS : polls && obs.database ? REST_POLL_MS : Infinity);
@@ -132,7 +97,7 @@ export class Care {
   private idle(...troubles: Trouble[]): number {
     this.troubles = troubles;
     this.ctx.siblings.tell(this.recorder.journal.set, { budgetOpen: false });
-    if (!this.recorder.journal.run?.excluded.length) this.observer.close();
+    if (!owesProxies(this.recorder.journal.run)) this.observer.close();
     return Infinity;
   }
 

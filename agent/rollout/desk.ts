@@ -1,16 +1,15 @@
 import { DbopsError } from '../../shared/errors.js';
 import { hasStatus, type JsonPatchOp } from '../../shared/kube/api.js';
-import { ANNOTATION } from '../../shared/names.js';
+import { ANNOTATION, PIN } from '../../shared/names.js';
 import type { Params, Result, RunRequest } from '../../shared/protocol/ops.js';
 import type { Finding } from '../../shared/protocol/views.js';
-import { isActive, type Run } from '../../shared/run/state.js';
+import { holderOf, isActive, type Run } from '../../shared/run/state.js';
 import { annotationOf, partitionOf, pinOps } from '../../shared/statefulset.js';
 import { describeMissing, isNone, missingGrants, NO_GRANTS } from '../cluster/rights.js';
 import type { Context } from '../context.js';
 import { restingPartition } from '../core/pin.js';
 import type { Trouble } from '../core/status.js';
 import type { Note } from '../core/turn.js';
-import { PIN } from '../../shared/names.js';
 import { about, withStart, withTemplates } from './ledger.js';
 import { lockedOut, type Lock } from './lock.js';
 import { draftRun, uninstalls, type Draft } from './planner.js';
@@ -53,15 +52,16 @@ export class Desk {
   ) {}
 
   refuseIfLocked(): void {
-    const { set, reserved, run } = this.recorder.journal;
-    const holder = reserved ?? (isActive(run) ? run : undefined);
-    if (holder) throw lockedOut(set, holder, this.ctx.clock.now());
+    const { journal } = this.recorder;
+    const holder = holderOf(journal);
+    if (holder) throw lockedOut(journal.set, holder, this.ctx.clock.now());
   }
 
   /** Checks and takes the lock. The run starts when the caller's write shows on the set. */
   async reserve(request: RunRequest): Promise<Result<'reserve'>> {
     const { kube, cache } = this.ctx;
     this.refuseIfLocked();
+    // Only a plan may go by a manifest: a run needs the set to exist.
     const intent = request.intent.kind === 'install' ? { kind: 'install' as const } : request.intent;
     const draft = await draftRun(this.ctx, this.recorder.journal, { ...request, intent }, proven);
     const { plan, run } = draft;

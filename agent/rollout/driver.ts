@@ -172,6 +172,7 @@ export class Driver {
       budgets: { ...obs.budgets, error: this.budget.error, openAt: siblings.find(name, 'budgetOpen') },
       sibling: siblings.find(name, 'stepping'),
       released: this.executor.handover.released,
+      unansweredAt: this.observer.proxies.unansweredAt,
       actionError: this.actionError,
       attentiveSince: this.attentiveSince,
     };

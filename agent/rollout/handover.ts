@@ -36,6 +36,7 @@ export class Handover {
       if (!engine) return [];
       this.ctx.fence();
       const refusals = await each(holders, async ({ proxy, pod }) => proxy.holding?.hold(pod));
+      if (refusals.length > 0) proxies.doubt();
       if (refusals.length > 0 && action.mustHold)
         throw new Error(`requests could not be held at ${refusals.join('; ')}`);
       this.ctx.fence();

@@ -1,10 +1,12 @@
 // Questions about a set that start no run: `doctor`, `adopt` and `pdb`.
+import { DbopsError } from '../../shared/errors.js';
 import { mayUninstall, resolvePolicy } from '../../shared/policy/resolve.js';
 import type { Params, Result } from '../../shared/protocol/ops.js';
 import type { BudgetReport, Finding } from '../../shared/protocol/views.js';
 import { isActive, type Journal } from '../../shared/run/state.js';
+import { templateHash } from '../../shared/statefulset.js';
 import { budgetReport } from '../budget/report.js';
-import { isNone, missingGrants } from '../cluster/rights.js';
+import { isNone, missingGrants, NO_GRANTS } from '../cluster/rights.js';
 import type { Context } from '../context.js';
 import {
   blocker,
@@ -17,12 +19,10 @@ import {
   warning,
 } from '../core/checks.js';
 import { about } from './ledger.js';
-import { isHarmless, needsOf } from './needs.js';
+import { hasEngine, isHarmless, needsOf } from './needs.js';
 import { glanceAt, pollOnce } from './observer.js';
 import { draftRun, unknownSet } from './planner.js';
 import { standingOf } from './standing.js';
-import { DbopsError } from '../../shared/errors.js';
-import { templateHash } from '../../shared/statefulset.js';
 
 const ok = (check: string, message: string): Finding => ({ check, level: 'ok', message });
 
@@ -92,8 +92,7 @@ async function checkAdoption(
     ...needs.grants,
     uninstall: mayUninstall(needs.policy, 'upgrade') ? [name] : [],
   });
-  const budgeted =
-    needs.policy.pdb.enable && needs.policy.engine.type !== 'auto' && needs.policy.engine.type !== 'none';
+  const budgeted = needs.policy.pdb.enable && hasEngine(needs.policy);
   if (budgeted) certain.push(...checkOverlap(seen));
   if (!isNone(missing)) return { findings: certain, missing };
 
@@ -119,10 +118,7 @@ export async function check(
   } catch (error) {
     // For `doctor`, what would refuse a rollout is one finding among others.
     if (!(error instanceof DbopsError) || !ctx.cache.sets.get(params.set)) throw error;
-    return {
-      findings: [blocker('policy', error.message, error.remedy)],
-      missing: { secrets: [], exec: [], uninstall: [] },
-    };
+    return { findings: [blocker('policy', error.message, error.remedy)], missing: NO_GRANTS };
   }
 }
 

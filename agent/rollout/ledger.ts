@@ -72,7 +72,8 @@ export function withProgress(journal: Journal, run: Run, notes: Note[], now: num
 export function withStart(journal: Journal, run: Run, notes: Note[], now: number): Journal {
   const last = journal.run;
   const history = last ? [...journal.history, runRecord.parse(last)].slice(-LIMITS.history) : journal.history;
-  const started = { ...run, after: journal.seq, stageSince: now, excluded: last?.excluded ?? [], hold: last?.hold };
+  const { excluded = [], hold, late } = last ?? {};
+  const started = { ...run, after: journal.seq, stageSince: now, excluded, hold, late };
   return withProgress(
     {
       ...journal,

@@ -42,9 +42,12 @@ export async function needsOf(
   };
 }
 
+/** Of a policy from `needsOf`, where `auto` is left only if nothing was recognised. */
+export const hasEngine = ({ engine }: Policy): boolean => engine.type !== 'auto' && engine.type !== 'none';
+
 /** Merely looking with a caller's policy can run a hook or send a password, and only the right to patch allows that. */
 export function isHarmless(ctx: Context, given: PolicyDocument | undefined, { policy, grants }: Needs): boolean {
-  const engine = policy.engine.type !== ('hooks' as string) && grants.secrets.length === 0 && grants.exec.length === 0;
+  const engine = policy.engine.type !== 'hooks' && grants.secrets.length === 0 && grants.exec.length === 0;
   return (
     (given?.engine === undefined || engine) &&
     (given?.proxies === undefined || policy.proxies.every((proxy) => ctx.proxyKit.harmless(proxy)))

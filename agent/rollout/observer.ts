@@ -1,6 +1,6 @@
 import type { StatefulSet } from '../../shared/kube/api.js';
 import type { Policy } from '../../shared/policy/schema.js';
-import type { Journal, Run } from '../../shared/run/state.js';
+import { owesProxies, type Journal, type Run } from '../../shared/run/state.js';
 import { firstOrdinal, nameOf, podNames } from '../../shared/statefulset.js';
 import { budgetsOf } from '../budget/survey.js';
 import { logTail } from '../cluster/logs.js';
@@ -61,13 +61,13 @@ export class Observer {
     const names = new Set([
       ...(set ? podNames(set) : []),
       ...cluster.pods.map(({ name }) => name),
-      ...(run?.excluded ?? []).map(({ pod }) => pod),
+      ...[...(run?.excluded ?? []), ...(run?.late?.excluded ?? [])].map(({ pod }) => pod),
     ]);
     const [database, views, job, claims] = await Promise.all([
       set && this.database.observe(set, policy.engine),
       proxies
         ? this.proxies.observe(policy.proxies, [...names].map(this.backend))
-        : look.journal.run?.excluded.length
+        : owesProxies(look.journal.run)
           ? this.polled.proxies
           : [],
       run?.job && this.job(run.job.name),

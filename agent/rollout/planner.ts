@@ -3,7 +3,7 @@ import { hasStatus, type PodTemplate, type StatefulSet } from '../../shared/kube
 import { mayUninstall, resolvePolicy } from '../../shared/policy/resolve.js';
 import type { RunRequest } from '../../shared/protocol/ops.js';
 import type { Finding, Plan } from '../../shared/protocol/views.js';
-import { isActive, type Journal, type Run } from '../../shared/run/state.js';
+import { holderOf, owesProxies, type Journal, type Run } from '../../shared/run/state.js';
 import { replicasOf, templateHash } from '../../shared/statefulset.js';
 import { revisionsOf, templateSource } from '../cluster/revisions.js';
 import { isNone, missingGrants } from '../cluster/rights.js';
@@ -15,7 +15,7 @@ import { outdated, type Seen } from '../core/observation.js';
 import { goalOf, previousOf, type Goal, type Past } from './goal.js';
 import { about } from './ledger.js';
 import { lockedOut } from './lock.js';
-import { isHarmless, needsOf } from './needs.js';
+import { hasEngine, isHarmless, needsOf } from './needs.js';
 import { glanceAt, pollOnce } from './observer.js';
 import { podsOfProxy } from './proxy-pods.js';
 import { standingOf } from './standing.js';
@@ -149,8 +149,8 @@ export async function draftRun(
   const previous = goal.action === 'install' || goal.action === 'scale' ? undefined : previousOf(past, hash);
 
   let policy = resolvePolicy(standing.document, goal.override);
-  // What the last run left excluded can only be included through the proxies that it used.
-  if (policy.proxies.length === 0 && journal.run?.excluded.length)
+  // What the last run left excluded or held can only be undone through the proxies that it used.
+  if (policy.proxies.length === 0 && owesProxies(journal.run))
     policy = { ...policy, proxies: journal.run.policy.proxies.filter((proxy) => podsOfProxy(ctx, proxy).length > 0) };
   const variants = [previous, goal.template].flatMap((template) =>
     template && set.spec ? [{ ...set, spec: { ...set.spec, template } }] : [],
@@ -161,16 +161,11 @@ export async function draftRun(
 
   const missing = await missingGrants(ctx.kube, needs.grants);
   // A set that does not exist cannot carry a proof, so none of its policy is acted on.
+  const unasked = hasEngine(run.policy) ? { members: [], quorums: [], canScale: true } : undefined;
   const obs =
     live && isNone(missing)
       ? await pollOnce(ctx, { set, journal, policy: run.policy, run })
-      : {
-          ...past.obs,
-          database:
-            run.policy.engine.type === 'auto' || run.policy.engine.type === 'none'
-              ? undefined
-              : { members: [], quorums: [], canScale: true },
-        };
+      : { ...past.obs, database: unasked };
   const known =
     hash === obs.set.hash && obs.set.observed
       ? obs.set.updateRevision
@@ -180,7 +175,7 @@ export async function draftRun(
     ? { steps: [], waits: [] }
     : forecast(obs, { ...run, revision });
 
-  const holder = stored.reserved ?? (isActive(stored.run) ? stored.run : undefined);
+  const holder = holderOf(stored);
   const locked = holder && lockedOut(name, holder, ctx.clock.now());
   const findings = [
     ...(locked ? [blocker('lock', locked.message, locked.remedy)] : []),

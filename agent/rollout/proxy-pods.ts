@@ -30,6 +30,8 @@ export const podsOfProxy = ({ cache }: Context, policy: ProxyPolicy): Pod[] =>
 
 /** Every pod of every proxy of a policy. State is per process, so each is addressed by itself. */
 export class ProxyPods {
+  /** An order that has failed, or that an earlier agent gave, may still arrive. */
+  unansweredAt?: number;
   private opened?: { key: string; proxies: { policy: ProxyPolicy; proxy: Proxy }[] };
   private readonly refusals = new Map<string, string>();
   private readonly owed = new Map<string, string[]>();
@@ -96,6 +98,7 @@ export class ProxyPods {
           return true;
         } catch (error) {
           this.refusals.set(key, messageOf(error));
+          if (verb === 'exclude') this.doubt();
           return false;
         }
       }),
@@ -110,6 +113,10 @@ export class ProxyPods {
       seen.some((view) => view.key === key && view.backends[backend.name]?.excluded),
     );
     await Promise.allSettled(drained.map(async ({ proxy, pod }) => proxy.routing?.cut?.(pod, backend)));
+  }
+
+  doubt(): void {
+    this.unansweredAt = this.ctx.clock.now();
   }
 
   close(): void {
@@ -134,7 +141,7 @@ export class ProxyPods {
     const view = { key, label, routes: policy.routes, canRoute: !!proxy.routing, canHold: !!proxy.holding };
     try {
       const state = await proxy.observe(pod, backends);
-      return { ...view, backends: state.backends, refusal: this.refusals.get(key), owed: this.owed.get(key) };
+      return { ...view, ...state, refusal: this.refusals.get(key), owed: this.owed.get(key) };
     } catch (error) {
       return { ...view, backends: {}, error: messageOf(error) };
     }

@@ -22,15 +22,14 @@ export class Recorder {
     return this.store.current;
   }
 
+  async load(): Promise<void> {
+    await this.store.load();
+    this.announceNew();
+  }
+
   async save(journal: Journal): Promise<void> {
-    const seq = (this.announced ??= this.journal.seq);
     await this.store.save(journal);
-    this.announced = journal.seq;
-    const set = this.ctx.cache.sets.get(journal.set) ?? { metadata: { name: journal.set, uid: journal.setUid } };
-    void this.announceAll(
-      set,
-      journal.events.filter((event) => event.seq > seq),
-    );
+    this.announceNew();
   }
 
   /** Stores a decision, unless it changes nothing. `set` is what it was made on. */
@@ -53,6 +52,19 @@ export class Recorder {
     );
     if (run.stage === 'uninstall' && set?.metadata?.uid === run.setUid) journal.manifest = manifestOf(set);
     await this.save(withTemplates(journal, [set?.spec?.template]));
+  }
+
+  /** What an earlier agent stored, it has announced too. */
+  private announceNew(): void {
+    const { set: name, setUid: uid, seq, events } = this.journal;
+    const after = this.announced ?? seq;
+    this.announced = seq;
+    if (seq === after) return;
+    const set = this.ctx.cache.sets.get(name) ?? { metadata: { name, uid } };
+    void this.announceAll(
+      set,
+      events.filter((event) => event.seq > after),
+    );
   }
 
   /** One after another, so that they are listed in order. */

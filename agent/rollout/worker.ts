@@ -1,7 +1,7 @@
 import { DbopsError, messageOf } from '../../shared/errors.js';
 import type { Objects } from '../../shared/kube/api.js';
 import type { SetStatus } from '../../shared/protocol/views.js';
-import { isActive, type Journal, type Run } from '../../shared/run/state.js';
+import { isActive, owesProxies, type Journal, type Run } from '../../shared/run/state.js';
 import { announce } from '../cluster/events.js';
 import type { Context } from '../context.js';
 import { statusOf, type Trouble } from '../core/status.js';
@@ -15,6 +15,7 @@ import { Lock } from './lock.js';
 import { Observer } from './observer.js';
 import { Recorder } from './recorder.js';
 import { standingOf } from './standing.js';
+import { policyTroubles } from './troubles.js';
 
 const MAX_RETRY_MS = 3000;
 
@@ -59,7 +60,7 @@ export class Worker {
 
   /** Reads the journal. Every worker does so before any takes a turn, so that a step under way keeps its claim. */
   async open(): Promise<void> {
-    await this.store.load();
+    await this.recorder.load();
     const { step } = this.journal.run ?? {};
     if (!this.resumed && step?.clusterId)
       this.ctx.siblings.tell(this.name, { clusterId: step.clusterId, stepping: true });
@@ -88,7 +89,8 @@ export class Worker {
 
   wake(): void {
     this.guard.notice();
-    this.alarm.abort();
+    // Without a reason of its own, each call would build an exception with its stack.
+    this.alarm.abort('woken');
   }
 
   /** Runs a person's command between two turns. */
@@ -164,7 +166,7 @@ export class Worker {
     if (isActive(run)) return Math.min(guardDue, await this.drive(run));
 
     if (this.lockInDoubt && !reserved) await this.freeLock();
-    const leftovers = run && (run.hold || run.excluded.length > 0) ? await this.driver.turn(run) : Infinity;
+    const leftovers = owesProxies(run) ? await this.driver.turn(run) : Infinity;
     const expiry = reserved ? reserved.stageSince + RESERVATION_MS - this.ctx.clock.now() : Infinity;
     return Math.max(0, Math.min(guardDue, leftovers, expiry, await this.care.turn()));
   }
@@ -201,6 +203,7 @@ export class Worker {
     }
     if (this.resumed) return;
     const { run } = this.journal;
+    if (owesProxies(run)) this.observer.proxies.doubt();
     // This write also makes any later one by the agent before fail.
     if (isActive(run))
       await this.recorder.progress(run, [
@@ -211,17 +214,10 @@ export class Worker {
 
   private troubles(): Trouble[] {
     const set = this.ctx.cache.sets.get(this.name);
-    const { error } = standingOf(set, about(this.journal, set?.metadata?.uid).standing);
+
     const budget = this.driver.budget.error;
     return [
-      ...(error
-        ? [
-            {
-              reason: 'PolicyInvalid',
-              message: `${error.message} ${error.remedy} The last good policy stands in, and nothing is rolled by itself.`,
-            },
-          ]
-        : []),
+      ...policyTroubles(standingOf(set, about(this.journal, set?.metadata?.uid).standing)),
       ...(budget ? [{ reason: 'BudgetWriteFailed', message: `The budget could not be written: ${budget}.` }] : []),
       ...(this.guard.trouble ? [this.guard.trouble] : []),
       ...this.care.troubles,

@@ -76,6 +76,8 @@ export const run = runRecord.extend({
   /** Written before the proxies are told, and kept past the run's end until they have been told otherwise. */
   excluded: z.array(exclusion),
   hold: z.object({ since: time }).optional(),
+  /** What was undone while an order for it may still have been on its way, sent at `since` or before. */
+  late: z.object({ since: time, excluded: z.array(exclusion), hold: z.boolean() }).optional(),
   blockedSince: time.optional(),
   conflictSince: time.optional(),
   refusedSince: time.optional(),
@@ -130,3 +132,11 @@ export type Journal = z.infer<typeof journal>;
 
 export const isActive = (candidate: Run | undefined): candidate is Run & { result: undefined } =>
   candidate !== undefined && candidate.result === undefined;
+
+/** The run that has the lock. */
+export const holderOf = ({ reserved, run: last }: Journal): Run | undefined =>
+  reserved ?? (isActive(last) ? last : undefined);
+
+/** The proxies have, or may yet get, an order of this run that must be undone. */
+export const owesProxies = (candidate: Run | undefined): candidate is Run =>
+  candidate !== undefined && (candidate.excluded.length > 0 || !!candidate.hold || !!candidate.late);

@@ -1,4 +1,7 @@
 import { expect } from 'vitest';
+import { KubeError } from '../../shared/kube/api.js';
+import { templateOf } from '../sim/model/objects.js';
+import { Person } from '../sim/person.js';
 import { scenario } from './stage.js';
 
 const UNINSTALL = { upgrade: { remediation: { strategy: 'uninstall' } } };
@@ -91,4 +94,61 @@ scenario('a fixed template reaches a pod that was still catching up', {}, async 
   await s.until(() => s.run.result);
   expect(s.run.suspect).toMatchObject({ pod: 'db-2' });
   expect(await s.complete(s.ann.rollout('v2'))).toMatchObject({ result: 'succeeded' });
+});
+
+scenario(
+  'a template applied during the back-off reaches no pod before its turn',
+  { policy: { upgrade: { remediation: { retries: 1 } }, rollout: { minReady: '2s' } } },
+  async (s) => {
+    await s.ask(s.ann.rollout('crash'));
+    await s.until(() => s.run?.stage === 'backoff');
+    s.given('the failed template is applied again, with partition 1, as the controller is busy', () => {
+      s.cluster.controller.stalledUntil = s.world.now + 500;
+      const spec = { template: templateOf('db', 'crash'), updateStrategy: { rollingUpdate: { partition: 1 } } };
+      s.cluster.api.patch('helm', 'statefulsets', 'db', { type: 'merge', body: { spec } });
+    });
+    await s.wait(3000);
+    expect([s.run.stage, s.partition, s.images]).toEqual(['backoff', 32767, ['v1', 'v1', 'v1']]);
+    expect(await s.end()).toMatchObject({ result: 'rolled-back' });
+  },
+);
+
+scenario('a deleted part of the database holds up no other', { sibling: 2, replicas: 5, adopted: true }, async (s) => {
+  await s.until(() => s.cluster.api.get('poddisruptionbudgets', 'db')?.status?.disruptionsAllowed > 0);
+  await s.wait(5000);
+  s.given('db is deleted, and its members are removed', () => {
+    s.cluster.api.delete('someone', 'statefulsets', 'db');
+    for (const pod of s.database.voters) if (pod.startsWith('db-')) s.database.members.delete(pod);
+  });
+  await s.wait(5000);
+  await s.ask(new Person(s.world, 'ann', 'far').rollout('v2'));
+  await s.until(() => s.world.journal('far').run?.result);
+  expect(s.world.journal('far').run.result).toBe('succeeded');
+});
+
+scenario('a retry judges the pod that failed a scale out', { database: false }, async (s) => {
+  await s.ask(s.ann.scale(4));
+  await s.reach(/db-3 is Ready/);
+  s.given('db-3 crashes once', () => s.kubelet.crash('db-3', 'sidecar'));
+  expect(await s.end()).toMatchObject({ result: 'failed', failure: { pod: 'db-3' } });
+  await s.wait(5000);
+  expect(await s.complete(s.ann.retry())).toMatchObject({
+    result: 'succeeded',
+    steps: [{ pod: 'db-3', kind: 'add', result: 'done' }],
+  });
+});
+
+scenario('a journal write whose answer is lost still leaves each Event once', { replicas: 1 }, async (s) => {
+  s.given('the answer to each write that stores an event is lost');
+  const replace = s.cluster.api.replace.bind(s.cluster.api);
+  s.cluster.api.replace = (by, kind, object) => {
+    const seq = s.world.journal()?.seq;
+    const stored = replace(by, kind, object);
+    if (s.world.journal()?.seq !== seq) throw new KubeError(0, 'no answer');
+    return stored;
+  };
+  await s.complete(s.ann.rollout('v2'));
+  const stored = s.world.journal().events.map(({ reason }) => reason);
+  expect(stored).toContain('RunSucceeded');
+  expect(s.world.events.map(({ reason }) => reason)).toEqual(stored);
 });

@@ -110,6 +110,10 @@ export const FAULTS = {
       ['all', 'all', 'exclude', 'include', 'hold'][strike.pick % 5],
       undefined,
     ),
+  'a proxy obeys late': (strike) => {
+    const verb = ['exclude', 'exclude', 'hold', 'include', 'release'][strike.pick % 5];
+    setFor(strike, proxyOf(strike), 'delays', { verb, ms: strike.ms }, undefined);
+  },
   'a proxy pod is added': ({ world: { cluster } }) => void (cluster.proxies.length > 0 && cluster.addProxy()),
 
   'the template changes': ({ world, pick }) =>

@@ -107,6 +107,7 @@ export async function play({ options, commands, faults }: Story) {
       await finish(world);
     }
     await world.pass(Math.max(0, stop() - world.now) + 100);
+    await world.until(() => world.cluster.proxies.every(({ pending }) => pending === 0));
     await world.until(() => world.leading?.alive && world.leading.service && world.leading.frozenUntil < world.now);
     world.say('fault', 'no more faults');
     await tidy(world);

@@ -44,9 +44,11 @@ export class Promises {
       if (verb === 'add' && cluster.database.hasStaleVolume(pod))
         world.violate('stale volume', `${pod} was added as a member, and its volume cannot join`);
     });
-    cluster.on('order', (_, verb, pod) => {
+    cluster.on('timeout', (proxy) => this.proxyFailedAt.set(proxy, world.now));
+    cluster.on('order', (_, verb, pod, late) => {
       const life = cluster.kubelet.lives.get(pod);
-      if (verb === 'include' && life && !life.ending && this.long(`serves ${pod}`, false))
+      const known = life && !life.ending && this.knowable(life.bornAt);
+      if (verb === 'include' && !late && known && this.long(`serves ${pod}`, false))
         world.violate('promise 2', `${pod} was included, and cannot serve`);
     });
   }

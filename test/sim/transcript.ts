@@ -51,8 +51,8 @@ export class Transcript {
       const text = describe(change);
       if (text) this.say(change.by, text);
     });
-    cluster.on('order', (proxy, verb, pod) =>
-      this.say('agent', `${verb}s ${/clude/.test(verb) ? pod : 'requests'} at ${proxy}`),
+    cluster.on('order', (proxy, verb, pod, late) =>
+      this.say(late ? 'late order' : 'agent', `${verb}s ${/clude/.test(verb) ? pod : 'requests'} at ${proxy}`),
     );
     cluster.on('handover', (from, to) => this.say('agent', `hands over from ${from} to ${to}`));
     cluster.on('membership', (verb, pod) => this.say('agent', `${verb}s member ${pod}`));

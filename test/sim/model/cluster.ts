@@ -44,7 +44,9 @@ interface Happenings {
   evicted: [pod: string, budget: Json];
   handover: [from: string, to: string];
   membership: [verb: 'add' | 'promote' | 'remove', pod: string];
-  order: [proxy: string, verb: 'exclude' | 'include' | 'hold' | 'release', pod: string];
+  order: [proxy: string, verb: 'exclude' | 'include' | 'hold' | 'release', pod: string, late: boolean];
+  /** A proxy has taken an order, and not answered. */
+  timeout: [proxy: string];
 }
 
 /** All that is outside the agent. Nothing in this folder runs any of the agent's code. */

@@ -1,6 +1,8 @@
 import type { Backend, ProxyState } from '../../../agent/proxies/proxy.js';
 import type { Cluster } from './cluster.js';
 
+type Verb = 'exclude' | 'include' | 'hold' | 'release';
+
 /** One proxy pod under steady load. As in HAProxy, what it has been told lasts only until it reloads. */
 export class ProxyProcess {
   readonly excluded = new Set<string>();
@@ -9,6 +11,10 @@ export class ProxyProcess {
   held = false;
   /** Its admin port is down, or takes no orders of one kind. Traffic still flows. */
   refuses?: 'all' | 'exclude' | 'include' | 'hold';
+  /** Its next order of this kind times out, and takes effect `ms` later. */
+  delays?: { verb: Verb; ms: number };
+  /** Orders that have yet to take effect. */
+  pending = 0;
   loadedAt: number;
 
   constructor(
@@ -44,12 +50,24 @@ export class ProxyProcess {
     return state;
   }
 
-  order(verb: 'exclude' | 'include' | 'hold' | 'release', pod = '') {
-    const { cluster } = this;
+  order(verb: Verb, pod = '') {
     if (this.refuses === 'all' || this.refuses === verb) throw new Error('connection refused');
+    if (this.delays?.verb !== verb) return this.obey(verb, pod);
+    this.pending++;
+    this.cluster.after(this.delays.ms, () => {
+      this.pending--;
+      this.obey(verb, pod, true);
+    });
+    this.cluster.emit('timeout', this.name);
+    this.delays = undefined;
+    throw new Error('no answer');
+  }
+
+  private obey(verb: Verb, pod: string, late = false) {
+    const { cluster } = this;
     const holding = verb === 'hold' || verb === 'release';
     if (holding ? this.held === (verb === 'hold') : this.excluded.has(pod) === (verb === 'exclude')) return;
-    cluster.emit('order', this.name, verb, pod);
+    cluster.emit('order', this.name, verb, pod, late);
     if (holding) return void (this.held = verb === 'hold');
     if (verb === 'include') return void this.excluded.delete(pod);
     this.excluded.add(pod);
