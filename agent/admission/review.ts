@@ -36,7 +36,8 @@ export type Verdict =
 export interface Sources {
   set(name: string): Promise<StatefulSet | undefined>;
   remembered(set: StatefulSet): Promise<Journal['standing']>;
-  observe(set: StatefulSet): Promise<Seen>;
+  /** By name: anyone can send the webhook a request, so the policy in one must never run a hook or open a Secret. */
+  observe(name: string): Promise<Seen>;
   /** What a probe is told: when the certificate authority expires. */
   expires: string;
 }
@@ -73,7 +74,7 @@ async function judgeShrink(
       `${refusal} ${VOLUME_COST}. If you mean that, run \`kubectl scale sts ${name} --replicas ${replicasOf(after)}\` first.`,
     );
   }
-  const cost = await sources.observe(before).then(
+  const cost = await sources.observe(name).then(
     (obs) => quorumCost(obs, leaving),
     (error: unknown) => `its cost cannot be told: ${messageOf(error)}`,
   );

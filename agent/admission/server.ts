@@ -61,10 +61,18 @@ export async function serveAdmission(port: number, admission: Admission, signal:
   const { kube, clock, log, authority } = admission;
   const sources: Sources = {
     ...admission.sources,
-    observe: (set) => within(clock, OBSERVE_MS, admission.sources.observe(set)),
+    observe: (name) => within(clock, OBSERVE_MS, admission.sources.observe(name)),
     expires: new Date(new X509Certificate(authority.cert).validTo).toISOString(),
   };
   let last = { message: '', at: -Infinity };
+
+  /** Anyone can send a request, so one leaves an Event and a metric only if it knows the stored set's UID. */
+  async function report({ name, oldObject }: AdmissionRequest, message: string): Promise<void> {
+    const set = await sources.set(name).catch(() => undefined);
+    if (!set || set.metadata?.uid !== oldObject.metadata?.uid) return;
+    admission.overridden?.(name);
+    await announce(admission, set, { level: 'warning', reason: 'ReplicasOverridden', message });
+  }
 
   async function answer(request: AdmissionRequest): Promise<object> {
     const verdict = await review(request, sources);
@@ -72,8 +80,7 @@ export async function serveAdmission(port: number, admission: Admission, signal:
     const message = verdict.allowed && !request.dryRun ? verdict.override : undefined;
     if (message !== undefined && (message !== last.message || clock.now() - last.at > REPEAT_MS)) {
       last = { message, at: clock.now() };
-      admission.overridden?.(request.name);
-      void announce(admission, request.oldObject, { level: 'warning', reason: 'ReplicasOverridden', message });
+      void report(request, message);
     }
     return { apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', response: responseOf(request.uid, verdict) };
   }

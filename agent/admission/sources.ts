@@ -29,7 +29,9 @@ export function sourcesIn(kube: KubeSockets, standby: Standby): Omit<Sources, 'e
   return {
     set: (name) => kube.get('statefulsets', name),
     remembered: async (set) => (await journalOf(kube, set)).standing,
-    async observe(set) {
+    async observe(name) {
+      const set = await kube.get('statefulsets', name);
+      if (!set) throw new Error(`there is no StatefulSet ${name}`);
       const cache = new Cache(kube);
       const [journal] = await Promise.all([journalOf(kube, set), cache.pods.sync()]);
       const access = new ClusterAccess(kube, cache, standby.clock);

@@ -1,6 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { review, type AdmissionRequest, type Sources } from '../../../agent/admission/review.js';
+import { sourcesIn } from '../../../agent/admission/sources.js';
+import { systemClock } from '../../../shared/clock.js';
 import type { StatefulSet } from '../../../shared/kube/api.js';
 import { ANNOTATION, PIN } from '../../../shared/names.js';
 import { annotationOf, isAdopted, ownStrategy, partitionOf } from '../../../shared/statefulset.js';
@@ -145,6 +147,20 @@ describe('a shrink', () => {
   test('that cannot be judged is refused, unless the set is not adopted', async () => {
     expect((await scale(guarded(), { replicas: 2 }, { observe: down })).allowed).toBe(false);
     expect((await scale(set(), { replicas: 1 }, { observe: down })).allowed).toBe(true);
+  });
+
+  test('is judged by the stored policy, never by the one in the request', async () => {
+    const stored = guarded({ notes: { policy: 'engine: {type: etcd}' } });
+    const kube = {
+      get: async (kind) => (kind === 'statefulsets' ? stored : undefined),
+      list: async () => ({ items: [], metadata: {} }),
+    };
+    const engines: string[] = [];
+    const recognise = async (_set, { type }) => (engines.push(type), { needs: { secrets: [] } });
+    const { observe } = sourcesIn(kube as never, { recognise, clock: systemClock } as never);
+    const notes = { policy: 'engine: {type: hooks, caughtUp: {exec: [check]}}' };
+    const { allowed } = await write(guarded({ notes }), guarded({ notes, replicas: 1 }), { observe });
+    expect([allowed, engines]).toEqual([true, ['etcd']]);
   });
 
   test('that deletes volumes must be a scale', async () => {

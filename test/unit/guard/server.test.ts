@@ -69,6 +69,13 @@ test('an override makes one Event, however often the API server asks, and a dry 
   expect(events).toHaveLength(2);
 });
 
+test('a request about a set that is not the stored one leaves no Event', async () => {
+  const { ask, events } = await start();
+  const oldObject = { ...guarded(), metadata: { ...guarded().metadata, uid: 'made-up' } };
+  expect((await ask({ oldObject })).status).toBe(200);
+  expect(events).toEqual([]);
+});
+
 test('the certificate is renewed with no restart', async () => {
   const { ask, pass } = await start(Date.now() - SERVING_MS / 2);
   const { expires } = await ask();
