@@ -35,15 +35,16 @@ export async function readInput(path: string, io: { stdin: AsyncIterable<Buffer>
     const message = `${source} is over the limit of ${MAX_FILE_BYTES / 1024 / 1024} MiB.`;
     throw new DbopsError('usage', message, 'Pass only the StatefulSet, or only the policy.');
   }
+  const text = decodeText(Buffer.concat(chunks));
   // What a failed command leaves in a pipe must not pass for a policy of defaults.
-  if (size === 0) {
+  if (text.trim() === '') {
     throw new DbopsError(
       'usage',
       `${source} is empty.`,
       'Check the command that wrote it. A policy of defaults is {}.',
     );
   }
-  return { source, text: decodeText(Buffer.concat(chunks)) };
+  return { source, text };
 }
 
 export async function readPolicy(path: string, io: { stdin: AsyncIterable<Buffer> }): Promise<PolicyDocument> {

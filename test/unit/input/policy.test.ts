@@ -108,6 +108,8 @@ describe('a policy is refused, with its line and what to do', () => {
 describe('a file is refused', () => {
   test.for<[string, string | Buffer, string]>([
     ['when a failed command left it empty', '', 'standard input is empty'],
+    ['when it is the echo of an empty variable', '\n', 'standard input is empty'],
+    ['when PowerShell wrote nothing into it', utf16('\r\n'), 'standard input is empty'],
     ['in UTF-16 with no mark', Buffer.from(CLEAN.slice(CLEAN.indexOf('engine')), 'utf16le'), 'not UTF-8'],
     ['with a Latin-1 value', Buffer.from('engine: café', 'latin1'), 'line 1: this is not UTF-8'],
   ])('%s', async ([, saved, expected]) => {
