@@ -1,5 +1,4 @@
 import { Errors } from '@oclif/core';
-import { closest, distance } from 'fastest-levenshtein';
 import { DbopsError, EXIT } from '../../shared/errors.js';
 import { COMMANDS } from '../commands/index.js';
 import type { Connect, Connection } from '../connection/connect.js';
@@ -10,6 +9,7 @@ import { clusterFlags } from './flags.js';
 import { helpText } from './help.js';
 import type { Io } from './io.js';
 import { plain } from './plain.js';
+import { asUsage, unknownCommand } from './usage.js';
 
 export const connectOnDemand: Connect = async (flags, io) =>
   (await import('../connection/connect.js')).connect(flags, io);
@@ -43,8 +43,9 @@ async function dispatch(argv: string[], io: Io, connect: Connect): Promise<numbe
   if (argv[0] === 'help') return dispatch([...argv.slice(1), '--help'], io, connect);
   const { id, rest, stray } = findCommand(argv, Object.keys(COMMANDS));
   const load = COMMANDS[id];
-  if (!load && stray !== undefined) throw unknownCommand(stray);
-  if (!load || rest.includes('--help') || rest.includes('-h')) {
+  const wantsHelp = argv.length === 0 || rest.includes('--help') || rest.includes('-h');
+  if (!load && (stray !== undefined || !wantsHelp)) throw unknownCommand(stray);
+  if (!load || wantsHelp) {
     io.stdout.write(helpText(id));
     return EXIT.done;
   }
@@ -54,30 +55,7 @@ async function dispatch(argv: string[], io: Io, connect: Connect): Promise<numbe
   try {
     return (await new Command(inOclifSpelling(rest, flags), config, { io, connect }).run()) ?? EXIT.done;
   } catch (error) {
-    throw error instanceof Errors.CLIError || error instanceof DbopsError ? asUsage(error, id, stray, flags) : error;
+    if (!(error instanceof Errors.CLIError || error instanceof DbopsError)) throw error;
+    throw asUsage(error, id, stray, Object.keys(flags));
   }
-}
-
-function suggest(word: string, choices: string[]): string {
-  const nearest = choices.length ? closest(word, choices) : '';
-  return nearest && nearest !== word && distance(word, nearest) <= 2 ? `Did you mean ${nearest}? ` : '';
-}
-
-function unknownCommand(word: string): DbopsError {
-  const ids = Object.keys(COMMANDS);
-  const hint = ids.includes(`rollout:${word}`) ? `Did you mean rollout ${word}? ` : suggest(word, ids);
-  return new DbopsError('usage', `There is no command "${word}".`, `${hint}\`kubectl dbops --help\` lists them.`);
-}
-
-/** oclif's parser appends advice of its own to every error, ours included. */
-function asUsage(error: Error, id: string, stray: string | undefined, flags: object): DbopsError {
-  const message = error.message.replace(/\nSee more help with --help$/, '');
-  if (error instanceof DbopsError) {
-    return new DbopsError(error.kind, message.replace(/^Parsing --\S+ \n\t/, ''), error.remedy);
-  }
-  const unknownFlag = /^Nonexistent flags?: (--[\w-]+)/.exec(message)?.[1];
-  const verbs = Object.keys(COMMANDS).flatMap((other) => (other.startsWith(`${id}:`) ? other.split(':').slice(1) : []));
-  const longFlags = Object.keys(flags).map((name) => `--${name}`);
-  const hint = unknownFlag ? suggest(unknownFlag, longFlags) : suggest(stray ?? '', verbs);
-  return new DbopsError('usage', message, `${hint}See \`kubectl dbops ${id.replace(':', ' ')} --help\`.`);
 }
