@@ -1,7 +1,7 @@
 // What stands between a set and the care that adoption promises: a missing guard, and fields that others also write.
 import { DbopsError } from '../../shared/errors.js';
 import { hasStatus, type Kube, type StatefulSet } from '../../shared/kube/api.js';
-import { ANNOTATION } from '../../shared/names.js';
+import { ANNOTATION, PORTS } from '../../shared/names.js';
 import { annotationField, applierOf, isOurs, ownersOf, PARTITION, REPLICAS, stampOf } from '../../shared/ownership.js';
 import { resolvePolicy } from '../../shared/policy/resolve.js';
 import type { Policy } from '../../shared/policy/schema.js';
@@ -10,19 +10,13 @@ import { annotationOf, isAdopted, nameOf, partitionOf } from '../../shared/state
 import { storedPolicy } from '../care/adopt.js';
 import { isGuarded } from '../install/guard.js';
 import { probeWebhook } from '../install/probe.js';
+import { warning } from './hazards.js';
 
 /** `unknown`: the caller may not ask. */
 export type Webhook = { state: 'answers'; expires: number } | { state: 'silent' | 'absent' | 'unknown' };
 
 /** `install` renews the authority in its last two years, and this warns in the last one. */
 const EXPIRY_WARNING_MS = 365 * 24 * 3600_000;
-
-const warning = (check: string, message: string, remedy: string): Finding => ({
-  check,
-  level: 'warning',
-  message,
-  remedy,
-});
 
 async function findWebhook(kube: Kube, set: string): Promise<Webhook> {
   try {
@@ -52,7 +46,7 @@ export function webhookFindings(set: StatefulSet, policy: Policy, webhook: Webho
   }
   if (webhook.state === 'silent') {
     const message = `The webhook is installed, but the API server gets no answer from it. Until it does, others cannot change the spec of an adopted set.`;
-    const remedy = `See that the agent runs and that the API server may reach its port 8443. \`kubectl dbops release ${nameOf(set)} --offline\` frees this set.`;
+    const remedy = `See that the agent runs and that the API server may reach its port ${PORTS.admission}. \`kubectl dbops release ${nameOf(set)} --offline\` frees this set.`;
     return [warning('webhook', message, remedy)];
   }
   const harms = [

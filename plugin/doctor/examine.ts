@@ -7,9 +7,9 @@ import { VERSION } from '../../shared/version.js';
 import { explain } from '../cli/failure.js';
 import type { Agent } from '../connection/agent.js';
 import type { Connection } from '../connection/connect.js';
+import { describeGrants } from '../install/grants.js';
 import { existingSet } from '../runs/validate.js';
 import { isBlocker } from '../views/findings.js';
-import { describeGrants } from '../views/plan.js';
 import { checkAccess, TO_CONNECT, toRoll } from './access.js';
 import { examineCare } from './care.js';
 import { hazards } from './hazards.js';
@@ -50,7 +50,7 @@ async function checkAgent(agent: Agent): Promise<Finding> {
 async function askAgent(agent: Agent, set: string, policy: PolicyDocument | undefined): Promise<Finding[]> {
   try {
     const { findings, missing } = await agent.request('check', { set, policy, purpose: 'rollout' });
-    const lacking = describeGrants(missing).join('; ');
+    const lacking = describeGrants(missing);
     if (!lacking) return findings;
     const message = `The agent may not yet ${lacking}, so its checks are incomplete.`;
     const remedy =

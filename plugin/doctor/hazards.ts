@@ -5,7 +5,7 @@ import type { Finding } from '../../shared/protocol/views.js';
 const DATA_NAME = /data|storage|(^|-)(db|wal)($|-)/i;
 const DATA_PATH = /^\/(data|var\/lib\/[^/]+|bitnami\/[^/]+|home\/postgres\/pgdata)(\/|$)/;
 
-const warning = (check: string, message: string, remedy: string): Finding => ({
+export const warning = (check: string, message: string, remedy: string): Finding => ({
   check,
   level: 'warning',
   message,

@@ -14,7 +14,7 @@ export interface Owner {
 }
 
 /** Marks the Roles and RoleBindings that hold grants. */
-export const GRANT_LABEL = 'dbops.dev/grant';
+const GRANT_LABEL = 'dbops.dev/grant';
 const STANDING = `${AGENT}-grants`;
 const ATTEMPTS = 5;
 
@@ -31,7 +31,8 @@ const KINDS = Object.keys(RIGHTS) as (keyof Grants)[];
 
 export const isEmpty = (grants: Partial<Grants>): boolean => KINDS.every((kind) => !grants[kind]?.length);
 
-const inWords = (grants: Partial<Grants>): string =>
+/** What the agent could then do. Empty if the grants are. */
+export const describeGrants = (grants: Partial<Grants>): string =>
   KINDS.flatMap((kind) => (grants[kind]?.length ? `${RIGHTS[kind].what} ${grants[kind].join(', ')}` : [])).join('; ');
 
 const namesIn = (role: Role | undefined, kind: keyof Grants): string[] =>
@@ -89,7 +90,7 @@ export async function grant(kube: Kube, grants: Partial<Grants>, owner?: Owner):
       if (current) await kube.replace('roles', { ...current, rules: merged.rules });
       else await kube.create('roles', merged);
       if (!(await kube.get('rolebindings', name))) await kube.create('rolebindings', bindingOf(role));
-      return `The agent may now ${inWords(grants)}${owner ? ', until this run ends' : ''} (Role ${name}).`;
+      return `The agent may now ${describeGrants(grants)}${owner ? ', until this run ends' : ''} (Role ${name}).`;
     } catch (error) {
       if (hasStatus(error, 403)) throw forbidden(kube.namespace, grants, error.message);
       if (!hasStatus(error, 409) || attempt === ATTEMPTS) throw error;
@@ -105,7 +106,7 @@ function forbidden(namespace: string, grants: Partial<Grants>, why: string): Dbo
   ];
   return new DbopsError(
     'refused',
-    `The agent needs to ${inWords(grants)}, and you may not give it that right: ${why.split('\n')[0]}`,
+    `The agent needs to ${describeGrants(grants)}, and you may not give it that right: ${why.split('\n')[0]}`,
     grants.uninstall?.length
       ? 'Ask an admin of the namespace to run this command, or choose another remediation than uninstall.'
       : `Ask an admin of the namespace to run \`kubectl dbops install -n ${namespace} ${flags.join(' ')}\`.`,

@@ -4,9 +4,8 @@ import { hasStatus, KubeError, type StatefulSet } from '../../shared/kube/api.js
 import type { Reservation, RunRequest } from '../../shared/protocol/ops.js';
 import type { Finding, Grants, Plan } from '../../shared/protocol/views.js';
 import type { Connection } from '../connection/connect.js';
-import { grant, isEmpty } from '../install/grants.js';
+import { describeGrants, grant, isEmpty } from '../install/grants.js';
 import { isBlocker } from '../views/findings.js';
-import { describeGrants } from '../views/plan.js';
 
 export interface Caller extends Pick<Connection, 'kube' | 'agent'> {
   clock: Clock;
@@ -45,7 +44,7 @@ export async function withGrants<T>(
     const { missing, findings } = needs(answer);
     refuseOnBlocker(findings);
     if (isEmpty(missing)) return answer;
-    const wanted = describeGrants(missing).join('; ');
+    const wanted = describeGrants(missing);
     if (!given.has(wanted)) {
       given.add(wanted);
       note((await grant(kube, missing)) ?? '');

@@ -1,6 +1,6 @@
 import type { BudgetReport } from '../../shared/protocol/views.js';
+import { describeGrants } from '../install/grants.js';
 import { findingsView } from './findings.js';
-import { describeGrants } from './plan.js';
 import { BLANK, count, line, table, toned, type Line } from './text.js';
 
 function keeping({ set, kept, applied, minAvailable }: BudgetReport): string {
@@ -32,7 +32,7 @@ export function budgetView(report: BudgetReport): Line[] {
     ...(rows.length ? [BLANK, ...table(['MEMBER', 'POD', 'ROLE', 'HEALTH', 'VOTER'], rows)] : []),
     BLANK,
     ...explanation.map((sentence) => line(sentence)),
-    ...(missing.length ? [line(`To see the members, the agent must ${missing.join('; ')}. --apply grants that.`)] : []),
+    ...(missing ? [line(`To see the members, the agent must ${missing}. --apply grants that.`)] : []),
     ...(findings.length ? [BLANK, ...findingsView(findings)] : []),
     BLANK,
     line(keeping(report)),

@@ -1,5 +1,6 @@
-import type { Grants, Plan } from '../../shared/protocol/views.js';
+import type { Plan } from '../../shared/protocol/views.js';
 import type { StepKind } from '../../shared/run/record.js';
+import { describeGrants } from '../install/grants.js';
 import { findingsView } from './findings.js';
 import { BLANK, hanging, line, table, toned, type Line } from './text.js';
 
@@ -12,13 +13,6 @@ const STEPS: Record<StepKind, string> = {
 
 const labelled = (label: string, texts: string[]): Line[] =>
   texts.map((text, index) => hanging(toned('dim', (index ? '' : label).padEnd(9)), text));
-
-/** What the agent lacks, as things that it could then do. */
-export const describeGrants = ({ secrets, exec, uninstall }: Grants): string[] => [
-  ...secrets.map((name) => `read Secret ${name}`),
-  ...(exec.length ? [`exec into ${exec.join(', ')}`] : []),
-  ...uninstall.map((name) => `delete and create StatefulSet ${name}`),
-];
 
 /** What a run prints before its first event. */
 export const planSummaryView = ({ found, changes, findings }: Plan): Line[] => [
@@ -44,9 +38,7 @@ export function planView(plan: Plan): Line[] {
     ),
     ...labelled(
       'grants',
-      missing.length
-        ? [`A real run first lets the agent ${missing.join('; ')}. Until then this plan is incomplete.`]
-        : [],
+      missing ? [`A real run first lets the agent ${missing}. Until then this plan is incomplete.`] : [],
     ),
     ...(steps.length ? [BLANK, ...table(['#', 'POD', 'ROLE', 'STEP'], steps)] : []),
   ];

@@ -41,7 +41,7 @@ export const BLANK = line();
 export const count = (amount: number, noun: string): string => `${amount} ${noun}${amount === 1 ? '' : 's'}`;
 
 const textOf = (span: Span): string => plain(typeof span === 'string' ? span : span.text).replaceAll(/[\t\n]+/g, ' ');
-export const widthOf = (spans: Span[]): number => stringWidth(spans.map(textOf).join(''));
+const widthOf = (spans: Span[]): number => stringWidth(spans.map(textOf).join(''));
 
 function paint(spans: Span[], color: boolean): string {
   return spans

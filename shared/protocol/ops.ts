@@ -81,7 +81,7 @@ export const OPS = {
     result: z.object({ status: setStatus, after: z.int() }),
   },
   budget: { params: z.object({ set }), result: budgetReport },
-  /** What would stand in the way of a rollout or an adoption, with `policy` in place of the standing one. */
+  /** What would stand in the way of a rollout or an adoption. `policy` is taken as that command takes it. */
   check: {
     params: z.object({ set, policy: map.optional(), purpose: z.enum(['rollout', 'adopt']) }),
     result: z.object({ findings: z.array(finding), missing: grants }),
