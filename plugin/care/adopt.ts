@@ -1,3 +1,5 @@
+import { ms } from '../../shared/duration.js';
+import { DbopsError } from '../../shared/errors.js';
 import type { JsonPatchOp, StatefulSet } from '../../shared/kube/api.js';
 import { ANNOTATION, PIN } from '../../shared/names.js';
 import { parsePolicy } from '../../shared/policy/parse.js';
@@ -14,6 +16,8 @@ import {
   replicasOf,
   together,
 } from '../../shared/statefulset.js';
+import type { Io } from '../cli/io.js';
+import { waitUntil } from '../cli/wait.js';
 import { toYaml } from '../cli/yaml.js';
 import type { Connection } from '../connection/connect.js';
 import { existingSet } from '../runs/validate.js';
@@ -54,14 +58,34 @@ export interface Uptake {
 }
 
 /** How far the agent has come with an adoption. */
-export async function uptakeOf({ kube, agent }: Connection, name: string, policy: Policy): Promise<Uptake> {
+async function uptakeOf({ kube, agent }: Connection, name: string, policy: Policy): Promise<Uptake> {
   const [status] = (await agent.request('status', { set: name })).sets;
   const set = await existingSet(kube, name);
   if (!status) throw new Error(`the agent gave no status for ${name}`);
   const budget = policy.pdb.enable ? await agent.request('budget', { set: name }) : undefined;
   const uptake = { set, status, minAvailable: budget?.applied };
   const holdsBack = partitionOf(set) !== 0 || status.state === 'rolling' || status.updated === status.replicas;
-  if (!holdsBack) return { ...uptake, lacking: 'pinned the set' };
+  if (!holdsBack) return { ...uptake, lacking: 'pin the set' };
   const budgeted = !budget?.kept || budget.minAvailable === undefined || budget.applied !== undefined;
-  return budgeted ? uptake : { ...uptake, lacking: 'written the budget' };
+  return budgeted ? uptake : { ...uptake, lacking: 'write the budget' };
+}
+
+export async function awaitUptake(
+  connection: Connection,
+  name: string,
+  policy: Policy,
+  io: Io,
+  timeout: string,
+): Promise<Uptake> {
+  let uptake!: Uptake;
+  const takenUp = await waitUntil(io, ms(timeout), async () => {
+    uptake = await uptakeOf(connection, name, policy);
+    return uptake.lacking && `the agent to ${uptake.lacking}`;
+  });
+  if (takenUp) return uptake;
+  throw new DbopsError(
+    'pending',
+    `${name} is adopted, but after ${timeout} the agent has yet to ${uptake.lacking}, and goes on trying.`,
+    `\`kubectl dbops rollout status ${name} --watch=false\` shows what is in its way.`,
+  );
 }

@@ -43,3 +43,14 @@ export function explain(error: unknown): DbopsError {
     'See where things stand with `kubectl dbops rollout status`. For a bug report, run again with DBOPS_DEBUG=1.',
   );
 }
+
+/** Exit codes 2 and 3 promise that nothing was changed, so a refusal that meets the `rest` of a command exits 4. */
+export async function afterChange<T>(done: string, next: string, rest: () => Promise<T>): Promise<T> {
+  try {
+    return await rest();
+  } catch (error) {
+    const { kind, message, remedy } = explain(error);
+    if (kind !== 'usage' && kind !== 'refused') throw error;
+    throw new DbopsError('pending', `${done}, but then: ${message}`, `${remedy} ${next}`);
+  }
+}

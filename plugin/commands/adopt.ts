@@ -1,13 +1,12 @@
 import { Flags } from '@oclif/core';
-import { ms } from '../../shared/duration.js';
-import { DbopsError } from '../../shared/errors.js';
 import { resolvePolicy } from '../../shared/policy/resolve.js';
 import type { Policy } from '../../shared/policy/schema.js';
 import { partitionOf, replicasOf } from '../../shared/statefulset.js';
-import { adoptOps, storedPolicy, uptakeOf, type Uptake } from '../care/adopt.js';
+import { adoptOps, awaitUptake, storedPolicy, type Uptake } from '../care/adopt.js';
 import { hasPendingChange } from '../care/release.js';
 import { rewrite } from '../care/write.js';
 import { BaseCommand } from '../cli/base-command.js';
+import { afterChange } from '../cli/failure.js';
 import { durationFlag, outputFlag } from '../cli/flags.js';
 import { nameArg } from '../cli/set-name.js';
 import { checkAccess, toRoll } from '../doctor/access.js';
@@ -17,8 +16,6 @@ import { refuseOnBlocker, withGrants } from '../runs/start.js';
 import { existingSet } from '../runs/validate.js';
 import { findingsView } from '../views/findings.js';
 import { show } from '../views/terminal.js';
-
-const POLL_MS = 150;
 
 export default class Adopt extends BaseCommand {
   static override summary = 'Start standing care: pin, budget, replica guard, automatic rollouts.';
@@ -39,7 +36,7 @@ export default class Adopt extends BaseCommand {
   async run(): Promise<void> {
     const { args, flags } = await this.parse(Adopt);
     const { name } = args;
-    const { clock, signal, stderr, env } = this.io;
+    const { clock, stderr, env } = this.io;
     const given = flags.policy === undefined ? undefined : await readPolicy(flags.policy, this.io);
     const connection = await this.connect(flags);
     const { kube, agent } = connection;
@@ -62,18 +59,9 @@ export default class Adopt extends BaseCommand {
     const pending = await hasPendingChange(kube, found);
     await rewrite(kube, name, (set) => adoptOps(set, given));
 
-    const deadline = clock.now() + (ms(flags.timeout) || Infinity);
-    let uptake: Uptake;
-    while ((uptake = await uptakeOf(connection, name, policy)).lacking) {
-      if (clock.now() >= deadline) {
-        throw new DbopsError(
-          'pending',
-          `${name} is adopted, but the agent has not ${uptake.lacking} after ${flags.timeout}, and goes on trying.`,
-          `\`kubectl dbops rollout status ${name} --watch=false\` shows what is in its way.`,
-        );
-      }
-      await clock.sleep(POLL_MS, signal);
-    }
+    const uptake = await afterChange(`${name} is adopted`, 'It is safe to run the command again.', () =>
+      awaitUptake(connection, name, policy, this.io, flags.timeout),
+    );
     const { set, minAvailable } = uptake;
     const guarded = policy.replicas.guard ? replicasOf(set) : undefined;
     const result = { set: name, partition: partitionOf(set), minAvailable, replicas: guarded, pending, findings };

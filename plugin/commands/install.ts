@@ -6,6 +6,7 @@ import { AGENT, AUTHORITY_SECRET } from '../../shared/names.js';
 import type { Grants } from '../../shared/protocol/views.js';
 import { podNames } from '../../shared/statefulset.js';
 import { BaseCommand } from '../cli/base-command.js';
+import { afterChange } from '../cli/failure.js';
 import { durationFlag, listFlag, outputFlag, type ClusterFlags } from '../cli/flags.js';
 import { setName } from '../cli/set-name.js';
 import { accessManifests } from '../install/access.js';
@@ -84,14 +85,18 @@ export default class Install extends BaseCommand {
     const writesWebhook = guard !== undefined && (await mayWriteWebhook(kube, guard, guarded));
 
     if (!guard && (await removeWebhook(kube, guarded))) this.note("Removed the guard's webhook.");
-    await apply(kube, manifests);
-    const granted = await grant(kube, grants);
-    if (granted) this.note(granted);
-    await awaitStartup(kube, ms(flags.timeout), this.io, (line) => this.note(line));
-    await pruneBundles(kube, manifests);
-    if (writesWebhook) await enableWebhook(kube, guard, this.io, ms(flags.timeout));
-    if (guarded && !guard) await removeGuardParts(kube);
-    const result = { namespace: kube.namespace, version: await agent.version() };
+    // A dry run cannot show every refusal: a quota may have room for each object, and not for all.
+    const version = await afterChange('The install has begun', 'Then run it again.', async () => {
+      await apply(kube, manifests);
+      const granted = await grant(kube, grants);
+      if (granted) this.note(granted);
+      await awaitStartup(kube, ms(flags.timeout), this.io);
+      await pruneBundles(kube, manifests);
+      if (writesWebhook) await enableWebhook(kube, guard, this.io, ms(flags.timeout));
+      if (guarded && !guard) await removeGuardParts(kube);
+      return agent.version();
+    });
+    const result = { namespace: kube.namespace, version };
     await this.report(
       flags.output,
       result,

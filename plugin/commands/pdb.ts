@@ -4,13 +4,14 @@ import { DbopsError } from '../../shared/errors.js';
 import { ANNOTATION } from '../../shared/names.js';
 import type { BudgetReport } from '../../shared/protocol/views.js';
 import { BaseCommand } from '../cli/base-command.js';
+import { afterChange } from '../cli/failure.js';
 import { durationFlag, outputFlag } from '../cli/flags.js';
 import { nameArg } from '../cli/set-name.js';
-import { withGrants } from '../runs/start.js';
+import { waitUntil } from '../cli/wait.js';
+import { checkAccess, toRoll } from '../doctor/access.js';
+import { refuseOnBlocker, withGrants } from '../runs/start.js';
 import { budgetView } from '../views/budget.js';
 import { show } from '../views/terminal.js';
-
-const POLL_MS = 150;
 
 /** A step closes the budget, so one that is stricter than the arithmetic counts too. */
 const isKept = ({ kept, applied, minAvailable = 0 }: BudgetReport): boolean =>
@@ -34,18 +35,25 @@ export default class Pdb extends BaseCommand {
 
   async run(): Promise<void> {
     const { args, flags } = await this.parse(Pdb);
-    const connection = await this.connect(flags);
+    const { name } = args;
+    const { kube, agent } = await this.connect(flags);
     const { clock, stdout, env } = this.io;
-    const ask = (): Promise<BudgetReport> => connection.agent.request('budget', { set: args.name });
-    const caller = { ...connection, clock, note: (text: string) => this.note(text) };
+    const ask = (): Promise<BudgetReport> => agent.request('budget', { set: name });
+    // Before any grant, which a caller who cannot mark the set would leave behind.
+    if (flags.apply) refuseOnBlocker([await checkAccess(kube, toRoll(name), `change the budget of ${name}`)]);
+    const caller = { kube, agent, clock, note: (text: string) => this.note(text) };
     let report = await (flags.apply ? withGrants(caller, ask, (answer) => answer) : ask());
 
     const done = flags.apply ? isKept : flags.remove ? isGone : undefined;
+    const task = `${flags.apply ? 'write' : 'remove'} the budget`;
     if (done) {
       const body = { metadata: { annotations: { [ANNOTATION.budget]: flags.apply ? 'keep' : 'off' } } };
-      await connection.kube.patch('statefulsets', args.name, { type: 'merge', body });
-      const deadline = clock.now() + (ms(flags.timeout) || Infinity);
-      while (!done((report = await ask())) && clock.now() < deadline) await clock.sleep(POLL_MS, this.io.signal);
+      await kube.patch('statefulsets', name, { type: 'merge', body });
+      await afterChange(`The agent was told to ${task}`, 'It is safe to run the command again.', () =>
+        waitUntil(this.io, ms(flags.timeout), async () =>
+          done((report = await ask())) ? undefined : `the agent to ${task}`,
+        ),
+      );
     }
 
     if (flags.output) await this.report(flags.output, report);
@@ -53,8 +61,8 @@ export default class Pdb extends BaseCommand {
     if (done && !done(report)) {
       throw new DbopsError(
         'pending',
-        `The agent has not ${flags.apply ? 'written' : 'removed'} the budget after ${flags.timeout}, and goes on trying.`,
-        `\`kubectl dbops rollout status ${args.name} --watch=false\` shows what is in its way.`,
+        `After ${flags.timeout} the agent has yet to ${task}, and goes on trying.`,
+        `\`kubectl dbops rollout status ${name} --watch=false\` shows what is in its way.`,
       );
     }
   }

@@ -1,20 +1,13 @@
 import { Flags } from '@oclif/core';
-import { ms } from '../../shared/duration.js';
-import { DbopsError } from '../../shared/errors.js';
-import type { StatefulSet } from '../../shared/kube/api.js';
-import { ANNOTATION } from '../../shared/names.js';
-import { annotationOf, ownStrategy } from '../../shared/statefulset.js';
+import { ownStrategy } from '../../shared/statefulset.js';
+import { awaitBudgetGone, releaseOnline } from '../care/online.js';
 import { proxyCommands } from '../care/proxies.js';
-import { describeRelease, hasPendingChange, releaseOps, releaseSet } from '../care/release.js';
-import { rewrite } from '../care/write.js';
+import { hasPendingChange, releaseSet } from '../care/release.js';
 import { BaseCommand } from '../cli/base-command.js';
 import { durationFlag, outputFlag } from '../cli/flags.js';
 import { nameArg } from '../cli/set-name.js';
-import type { Connection } from '../connection/connect.js';
 import { targetFlags } from '../runs/hints.js';
 import { existingSet } from '../runs/validate.js';
-
-const POLL_MS = 150;
 
 export default class Release extends BaseCommand {
   static override summary = 'End standing care, and give the set its own update strategy back.';
@@ -40,15 +33,21 @@ export default class Release extends BaseCommand {
     const commands = flags.offline
       ? await proxyCommands(kube, set, `kubectl ${targetFlags(kube.namespace, flags)}`)
       : [];
-    const done = flags.offline
-      ? await releaseSet(kube, name, { by: 'release', at: this.io.clock.now() })
-      : await this.online(connection, name, flags.timeout);
+    const at = this.io.clock.now();
+    const { done, budgeted } = flags.offline
+      ? { done: await releaseSet(kube, name, { by: 'release', at }), budgeted: false }
+      : await releaseOnline(connection, name, at);
 
+    // Before the wait, which may fail: pods are being replaced already.
     if (pending) {
       this.note(
         `Warning: not every pod of ${name} is on its template. Kubernetes now replaces them, undrained and unchecked. ` +
           `To hold them back again, run \`kubectl dbops adopt ${name}\`.`,
       );
+    }
+    if (budgeted) {
+      await awaitBudgetGone(connection.agent, name, this.io, flags.timeout);
+      done.push(`removed PodDisruptionBudget ${name}`);
     }
     const summary = done.length ? `Released ${name}: ${done.join(', ')}.` : `dbops keeps nothing on ${name}.`;
     const freeing =
@@ -56,39 +55,5 @@ export default class Release extends BaseCommand {
     await this.report(flags.output, { set: name, done, pending, commands }, () =>
       [summary, ...(commands.length ? [freeing, '', ...commands] : [])].join('\n'),
     );
-  }
-
-  private async online({ kube, agent }: Connection, name: string, timeout: string): Promise<string[]> {
-    const { clock, signal } = this.io;
-    const offline = `If the agent is beyond repair, run \`kubectl dbops release ${name} --offline\`.`;
-    const budget = async (): Promise<number | undefined> => (await agent.request('budget', { set: name })).applied;
-    const refuseInMidRun = async (set: StatefulSet): Promise<void> => {
-      const [status] = (await agent.request('status', { set: name })).sets;
-      const reserved = annotationOf(set, ANNOTATION.run)?.endsWith(':reserved');
-      if (!reserved && (!status?.run || status.run.result)) return;
-      const remedy = `Let it end, or stop it with \`kubectl dbops rollout abort ${name}\`. ${offline}`;
-      throw new DbopsError('refused', `A run is under way on ${name}.`, remedy);
-    };
-
-    const budgeted = await budget().catch((error: unknown) => {
-      if (!(error instanceof DbopsError) || error.kind !== 'pending') throw error;
-      throw new DbopsError('pending', error.message, `${error.remedy} ${offline}`);
-    });
-    const before = await rewrite(kube, name, async (set) => {
-      await refuseInMidRun(set);
-      return releaseOps(set, { by: 'release', at: clock.now() });
-    });
-    if (budgeted === undefined) return describeRelease(before);
-    for (const deadline = clock.now() + (ms(timeout) || Infinity); (await budget()) !== undefined;) {
-      if (clock.now() >= deadline) {
-        throw new DbopsError(
-          'pending',
-          `${name} is released, but its budget is still there after ${timeout}.`,
-          offline,
-        );
-      }
-      await clock.sleep(POLL_MS, signal);
-    }
-    return [...describeRelease(before), `removed PodDisruptionBudget ${name}`];
   }
 }

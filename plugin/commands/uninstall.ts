@@ -2,6 +2,7 @@ import { Flags } from '@oclif/core';
 import { nameOf } from '../../shared/statefulset.js';
 import { releaseSet } from '../care/release.js';
 import { BaseCommand } from '../cli/base-command.js';
+import { afterChange } from '../cli/failure.js';
 import { outputFlag } from '../cli/flags.js';
 import { findLeftovers, setsAtRest, stopAgent, type Leftover } from '../install/removal.js';
 
@@ -28,18 +29,20 @@ export default class Uninstall extends BaseCommand {
       return this.report(flags.output, { namespace, removed: named(found) }, () => named(found).join('\n') || nothing);
     }
 
-    if (found.some(({ kind }) => kind === 'deployments')) {
-      this.note(
-        'Waiting for the agent to stop. If this is cut short, `uninstall` finishes and `install` brings it back.',
-      );
-    }
-    for (const set of await stopAgent(kube, this.io)) {
-      const done = await releaseSet(kube, nameOf(set), { by: 'uninstall' });
-      if (done.length) this.note(`${nameOf(set)}: ${done.join(', ')}.`);
-    }
-    // Read again: the agent may have written more before it stopped.
-    const leftovers = await findLeftovers(kube);
-    for (const { kind, name } of leftovers) await kube.delete(kind, name);
+    const recovery = '`uninstall` finishes and `install` brings it back.';
+    if (found.some(({ kind }) => kind === 'deployments'))
+      this.note(`Stopping the agent. If this is cut short, ${recovery}`);
+    const sets = await stopAgent(kube, this.io);
+    const leftovers = await afterChange('The agent is stopped', recovery, async () => {
+      for (const set of sets) {
+        const done = await releaseSet(kube, nameOf(set), { by: 'uninstall' });
+        if (done.length) this.note(`${nameOf(set)}: ${done.join(', ')}.`);
+      }
+      // Read again: the agent may have written more before it stopped.
+      const left = await findLeftovers(kube);
+      for (const { kind, name } of left) await kube.delete(kind, name);
+      return left;
+    });
     const removed = [...new Set(named([...found, ...leftovers]))];
     await this.report(flags.output, { namespace, removed }, () =>
       removed.length ? `dbops is gone from namespace ${namespace}.` : nothing,

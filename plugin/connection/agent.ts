@@ -26,17 +26,21 @@ export interface Agent {
 const READS: readonly Op[] = ['plan', 'status', 'history', 'budget', 'check'];
 /** How long a request waits for an agent that is restarting. */
 const PATIENCE_MS = 10_000;
+/** A shorter wait, as for a new agent to take the lead, is not worth a line. */
+const NOTICE_ATTEMPT = 3;
 const backOff = (attempt: number): number => Math.min(100 * 2 ** attempt, 2000);
 
 export class AgentClient implements Agent {
   private dialled?: Promise<Session>;
   private reached = false;
+  private noted = false;
   private readonly closed = new AbortController();
 
   constructor(
     private readonly dial: () => Promise<Session>,
     private readonly kube: Pick<Kube, 'patch'>,
     private readonly clock: Clock,
+    private readonly note: (text: string) => void,
   ) {}
 
   async version(): Promise<string> {
@@ -116,6 +120,10 @@ export class AgentClient implements Agent {
         // A cluster that has never answered is more likely the wrong one than a restarting one.
         const hopeless = error instanceof KubeError && !this.reached;
         if (hopeless || !isTransient(error) || this.clock.now() >= deadline) throw error;
+      }
+      if (attempt === NOTICE_ATTEMPT && !this.noted) {
+        this.noted = true;
+        this.note('Waiting for the agent to answer');
       }
       await this.clock.sleep(backOff(attempt), this.closed.signal);
     }

@@ -27,7 +27,12 @@ export type Connect = (flags: ClusterFlags, io: Io) => Promise<Connection>;
 export async function connect(flags: ClusterFlags, io: Io): Promise<Connection> {
   const target = resolveTarget(flags, io.env);
   const kube = await kubeClient(flags, io, target);
-  const agent = new AgentClient(() => dial(kube, SILENCE_MS), kube, io.clock);
+  const agent = new AgentClient(
+    () => dial(kube, SILENCE_MS),
+    kube,
+    io.clock,
+    (text) => io.stderr.write(`${text}\n`),
+  );
   io.signal.addEventListener('abort', () => agent.close());
   const close = (): void => {
     agent.close();

@@ -2,6 +2,7 @@ import { DbopsError } from '../../shared/errors.js';
 import { hasStatus, KubeError, type Kube, type Pod } from '../../shared/kube/api.js';
 import type { KubeSockets } from '../../shared/kube/client.js';
 import { AGENT, AGENT_LABELS, PORTS } from '../../shared/names.js';
+import { nameOf, selectorOf } from '../../shared/statefulset.js';
 import { Session } from './session.js';
 import { openTunnel } from './tunnel.js';
 
@@ -25,11 +26,13 @@ export function isTransient(error: unknown): error is Error {
 export const isReady = (pod: Pod): boolean =>
   pod.status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false;
 
+export const isRunning = (pod: Pod): boolean =>
+  pod.status?.containerStatuses?.some(({ state }) => state?.running) ?? false;
+
 /** The agent's pods, newest first. */
 export async function agentPods(kube: Kube): Promise<Pod[]> {
-  const selector = Object.entries(AGENT_LABELS).map(([key, value]) => `${key}=${value}`);
   const created = (pod: Pod): string => pod.metadata?.creationTimestamp ?? '';
-  return (await kube.list('pods', selector.join())).items.sort((a, b) => created(b).localeCompare(created(a)));
+  return (await kube.list('pods', selectorOf(AGENT_LABELS))).items.sort((a, b) => created(b).localeCompare(created(a)));
 }
 
 /** A session with the agent that is in charge. During an upgrade there are two pods, and the standby refuses. */
@@ -38,11 +41,11 @@ export async function dial(kube: KubeSockets, silenceMs: number): Promise<Sessio
   if (pods.length === 0 && !(await mayBeInstalled(kube))) throw new AgentMissing(kube.namespace);
 
   // A pod answers before its probe has noticed, so one that is not Ready is worth a try too.
-  const running = pods.filter((pod) => pod.status?.containerStatuses?.some(({ state }) => state?.running));
+  const running = pods.filter(isRunning);
   let why = pods.length ? 'Its pod is not running.' : 'It has no pod.';
   for (const pod of running.sort((a, b) => Number(isReady(b)) - Number(isReady(a)))) {
     try {
-      const session = new Session(await openTunnel(kube, pod.metadata?.name ?? '', PORTS.commands), silenceMs);
+      const session = new Session(await openTunnel(kube, nameOf(pod), PORTS.commands), silenceMs);
       await session.welcomed;
       return session;
     } catch (error) {

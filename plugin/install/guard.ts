@@ -7,6 +7,7 @@ import { DbopsError } from '../../shared/errors.js';
 import { hasStatus, type Kube, type Objects } from '../../shared/kube/api.js';
 import { AGENT, AGENT_LABELS, AUTHORITY_SECRET, PORTS } from '../../shared/names.js';
 import type { Io } from '../cli/io.js';
+import { waitUntil } from '../cli/wait.js';
 import { LABELS } from './access.js';
 import type { Manifest } from './manifest.js';
 import { probeWebhook } from './probe.js';
@@ -14,7 +15,6 @@ import { webhookConfiguration, webhookName, type Placement } from './webhook.js'
 
 const WEBHOOKS = 'mutatingwebhookconfigurations';
 const RENEW_WITHIN_MS = 2 * 365 * 24 * 3600_000;
-const POLL_MS = 200;
 
 export interface Guard {
   placement: Placement;
@@ -90,16 +90,15 @@ export async function enableWebhook(kube: Kube, { placement }: Guard, io: Io, ti
   const found = await kube.get(WEBHOOKS, name);
   const isNew = (found?.webhooks?.length ?? 0) <= 1;
   await apply(isNew ? 'probe' : undefined);
-  for (const deadline = io.clock.now() + timeoutMs; !(await probeWebhook(kube, 'services', AGENT));) {
-    if (io.clock.now() >= deadline) {
-      throw new DbopsError(
-        'pending',
-        `The agent runs, but the API server has not reached its webhook after ${formatDuration(timeoutMs)}, so ` +
-          (isNew ? 'the guard stays off.' : 'others cannot change the spec of an adopted set.'),
-        `Let the control plane reach port ${PORTS.admission} of the agent's pod, through any firewall or NetworkPolicy, and install again. Or pass --no-guard.`,
-      );
-    }
-    await io.clock.sleep(POLL_MS, io.signal);
+  const silent = async () =>
+    (await probeWebhook(kube, 'services', AGENT)) ? undefined : 'the API server to reach the webhook';
+  if (!(await waitUntil(io, timeoutMs, silent))) {
+    throw new DbopsError(
+      'pending',
+      `The agent runs, but the API server has not reached its webhook after ${formatDuration(timeoutMs)}, so ` +
+        (isNew ? 'the guard stays off.' : 'others cannot change the spec of an adopted set.'),
+      `Let the control plane reach port ${PORTS.admission} of the agent's pod, through any firewall or NetworkPolicy, and install again. Or pass --no-guard.`,
+    );
   }
   if (isNew) await apply();
 }

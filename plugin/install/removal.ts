@@ -1,10 +1,11 @@
 import { DbopsError } from '../../shared/errors.js';
 import { hasStatus, type Kind, type Kube, type StatefulSet } from '../../shared/kube/api.js';
 import { AGENT, ANNOTATION, lockName, MANAGED_BY, SET_LABEL } from '../../shared/names.js';
-import { annotationOf, nameOf, ownStrategy } from '../../shared/statefulset.js';
+import { annotationOf, nameOf, ownStrategy, selectorOf } from '../../shared/statefulset.js';
 import { hasPendingChange } from '../care/release.js';
 import type { Io } from '../cli/io.js';
-import { agentPods } from '../connection/dial.js';
+import { waitUntil } from '../cli/wait.js';
+import { agentPods, isRunning } from '../connection/dial.js';
 import { isGuarded, removeWebhook } from './guard.js';
 
 export interface Leftover {
@@ -25,15 +26,12 @@ const KINDS: Kind[] = [
   'roles',
   'serviceaccounts',
 ];
-const OURS = Object.entries(MANAGED_BY)
-  .map(([key, value]) => `${key}=${value}`)
-  .join();
 const STOP_MS = 60_000;
 
 /** Everything of dbops for the namespace. It shows that the caller may delete it all, before anything is deleted. */
 export async function findLeftovers(kube: Kube): Promise<Leftover[]> {
   const ofKind = async (kind: Kind): Promise<Leftover[]> => {
-    const lists = await Promise.all([OURS, SET_LABEL].map((selector) => kube.list(kind, selector)));
+    const lists = await Promise.all([selectorOf(MANAGED_BY), SET_LABEL].map((selector) => kube.list(kind, selector)));
     const names = [...new Set(lists.flatMap(({ items }) => items.map(nameOf)))];
     if (names[0]) await kube.delete(kind, names[0], { dryRun: true });
     return names.map((name) => ({ kind, name }));
@@ -73,13 +71,10 @@ export async function setsAtRest(kube: Kube): Promise<StatefulSet[]> {
 export async function stopAgent(kube: Kube, io: Io): Promise<StatefulSet[]> {
   await scaleAgent(kube, 0);
   try {
-    const deadline = io.clock.now() + STOP_MS;
-    while ((await agentPods(kube)).some((pod) => pod.status?.containerStatuses?.some(({ state }) => state?.running))) {
-      if (io.clock.now() >= deadline) {
-        const remedy = 'Check that its node is up with `kubectl get pods -o wide`, and try again.';
-        throw new DbopsError('pending', "The agent's pod has not stopped, so nothing was removed.", remedy);
-      }
-      await io.clock.sleep(200, io.signal);
+    const running = async () => ((await agentPods(kube)).some(isRunning) ? "the agent's pod to stop" : undefined);
+    if (!(await waitUntil(io, STOP_MS, running))) {
+      const remedy = 'Check that its node is up with `kubectl get pods -o wide`, and try again.';
+      throw new DbopsError('pending', "The agent's pod has not stopped, so nothing was removed.", remedy);
     }
     return await setsAtRest(kube);
   } catch (error) {

@@ -4,12 +4,12 @@ import type { Kube, Objects, Pod } from '../../shared/kube/api.js';
 import { AGENT } from '../../shared/names.js';
 import { nameOf } from '../../shared/statefulset.js';
 import type { Io } from '../cli/io.js';
+import { waitUntil } from '../cli/wait.js';
 import { agentPods, isReady, isTransient } from '../connection/dial.js';
 import { TEMPLATE_ANNOTATION } from './workload.js';
 
 export type Startup = { state: 'ready' } | { state: 'waiting' | 'stuck'; why: string; remedy: string };
 
-const POLL_MS = 250;
 const IMAGE_REMEDY = 'Name an image that the nodes can pull with --image, and its credentials with --pull-secret.';
 
 /** How far the agent's newest pod has come. `stuck` will not pass by waiting. */
@@ -56,20 +56,23 @@ export function judgeStartup(deployment: Objects['deployments'], pods: Pod[]): S
   return waiting(message ? `${reason}: ${message}` : 'its pod is starting');
 }
 
-/** Waits until the new pod is Ready and alone, and says what it waits for whenever that changes. */
-export async function awaitStartup(kube: Kube, timeoutMs: number, io: Io, note: (line: string) => void): Promise<void> {
-  const deadline = io.clock.now() + timeoutMs;
-  for (let said = ''; ; await io.clock.sleep(POLL_MS, io.signal)) {
+/** Waits until the new pod is Ready and alone. */
+export async function awaitStartup(kube: Kube, timeoutMs: number, io: Io): Promise<void> {
+  let last = { why: '', remedy: '' };
+  const ready = await waitUntil(io, timeoutMs, async () => {
     const startup = await observe(kube);
-    if (startup.state === 'ready') return;
-    const { why, remedy } = startup;
-    if (startup.state === 'stuck') throw new DbopsError('failed', `The agent cannot start: ${why}`, remedy);
-    if (io.clock.now() >= deadline) {
-      throw new DbopsError('pending', `The agent is not Ready after ${formatDuration(timeoutMs)}: ${why}`, remedy);
-    }
-    if (why !== said) note(`Waiting for the agent: ${why}`);
-    said = why;
-  }
+    if (startup.state === 'ready') return undefined;
+    if (startup.state === 'stuck')
+      throw new DbopsError('failed', `The agent cannot start: ${startup.why}`, startup.remedy);
+    last = startup;
+    return `the agent: ${startup.why}`;
+  });
+  if (ready) return;
+  throw new DbopsError(
+    'pending',
+    `The agent is not Ready after ${formatDuration(timeoutMs)}: ${last.why}`,
+    last.remedy,
+  );
 }
 
 async function observe(kube: Kube): Promise<Startup> {

@@ -4,9 +4,9 @@ import type { ClusterFlags } from '../cli/flags.js';
 export const quote = (word: string): string =>
   /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 
-/** The flags that reach the same cluster and namespace as this command did. */
+/** The flags that reach the same cluster and namespace as this command did. No credential is printed. */
 export function targetFlags(namespace: string, flags: ClusterFlags): string {
-  const target = (['context', 'kubeconfig'] as const).map((name) =>
+  const target = (['context', 'kubeconfig', 'cluster', 'server', 'user', 'as'] as const).map((name) =>
     flags[name] ? ` --${name} ${quote(flags[name])}` : '',
   );
   return `-n ${namespace}${target.join('')}`;

@@ -3,9 +3,11 @@ import { parsePolicy } from '../../shared/policy/parse.js';
 import { overlay } from '../../shared/policy/resolve.js';
 import type { PolicyDocument } from '../../shared/policy/schema.js';
 import type { RunRequest } from '../../shared/protocol/ops.js';
+import { afterChange } from '../cli/failure.js';
 import type { ClusterFlags } from '../cli/flags.js';
 import type { Connection } from '../connection/connect.js';
 import { readInput, type InputFile } from '../input/file.js';
+import { isEmpty } from '../install/grants.js';
 import { isBlocker } from '../views/findings.js';
 import { planSummaryView, planView } from '../views/plan.js';
 import { show } from '../views/terminal.js';
@@ -65,7 +67,11 @@ export abstract class StartingCommand extends FollowingCommand {
       return EXIT.done;
     }
     const { run: id, after } = reservation;
-    if (!flags.detach) return this.followRun(connection, { set, id, after }, flags);
+    if (!flags.detach) {
+      return afterChange(`Run ${id} has started`, `Follow it with ${attach}.`, () =>
+        this.followRun(connection, { set, id, after }, flags),
+      );
+    }
     const outcome: Outcome = { set, result: 'running', id };
     await this.report(flags.output, outcome, () => `Started run ${id}. Follow it with ${attach}.`);
     return EXIT.done;
@@ -86,7 +92,7 @@ export abstract class StartingCommand extends FollowingCommand {
   private async dryRun({ agent }: Connection, request: RunRequest, flags: StartFlags): Promise<number> {
     const plan = await agent.request('plan', request);
     const blocked = plan.findings.some(isBlocker);
-    const idle = plan.steps.length === 0 && Object.values(plan.missing).flat().length === 0;
+    const idle = plan.steps.length === 0 && isEmpty(plan.missing);
     const verdict = blocked
       ? 'A real run would be refused.'
       : idle

@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import type { Watched } from '../../../plugin/connection/agent.js';
+import { KubeError } from '../../../shared/kube/api.js';
 import type { SetStatus } from '../../../shared/protocol/views.js';
 import type { RunEvent } from '../../../shared/run/record.js';
 import { event, finished, NOON, record, status } from './fixtures.js';
@@ -133,6 +134,11 @@ describe('controls', () => {
     const frames = [stands({ run: record({ result: 'aborted' }) }), said(5, { result: 'aborted' })];
     const { code, sent, stdout } = await dbops('rollout abort etcd', { agent: { control }, frames });
     expect([code, sent['watch'], stdout]).toEqual([0, { set: 'etcd', after: 4 }, '12:00:05  aborted: event 5\n']);
+  });
+
+  test('abort has no result yet if it may not follow the run that it has stopped', async () => {
+    const frames = [new KubeError(403, 'forbidden')];
+    expect((await dbops('rollout abort etcd', { agent: { control }, frames })).code).toBe(4);
   });
 });
 

@@ -34,7 +34,7 @@ export interface Scene {
   agent?: { [O in Op]?: (params: Params<O>, call: number) => Result<O> };
   agentVersion?: () => string;
   /** What a watch gives, after which it stays open. */
-  frames?: (Watched | 'ctrl-c')[];
+  frames?: (Watched | Error | 'ctrl-c')[];
   sets?: ReturnType<typeof statefulSet>[];
   /** Sees each write, as in `patch statefulsets (dry run)`, and may throw or give the server's answer. */
   onWrite?: (write: string, body) => unknown;
@@ -56,7 +56,7 @@ export async function dbops(line: string, { sets = [statefulSet()], ...scene }: 
   const kube = {
     namespace: 'db',
     get: async (kind, name) => (kind === 'statefulsets' ? sets.find((set) => set.metadata.name === name) : undefined),
-    list: async () => ({ items: sets }),
+    list: async (kind) => ({ items: kind === 'statefulsets' ? sets : [] }),
     create: async (kind, object, options) =>
       write(`create ${kind}`, object, options?.dryRun) ??
       (kind === 'selfsubjectaccessreviews' ? { status: { allowed: true } } : object),
@@ -78,6 +78,7 @@ export async function dbops(line: string, { sets = [statefulSet()], ...scene }: 
       sent['watch'] = params;
       for (const frame of scene.frames ?? []) {
         if (frame === 'ctrl-c') interrupt.abort();
+        else if (frame instanceof Error) throw frame;
         else yield frame;
       }
       await systemClock.sleep(Infinity, signal);

@@ -40,6 +40,15 @@ test('--apply is refused by a blocker, and exits 4 if no budget comes', async ()
   expect((await pdb('--apply', { kept: true })).code).toBe(4);
 });
 
+test('--apply grants nothing for a caller who may not mark the set', async () => {
+  const onWrite = (write) => (write.includes('selfsubject') ? { status: { allowed: false } } : undefined);
+  const agent = { budget: () => budget({ missing }) };
+  expect(await dbops('pdb etcd --apply', { agent, onWrite, clock: hastyClock() })).toMatchObject({
+    code: 3,
+    calls: [],
+  });
+});
+
 test('--remove goes ahead despite a blocker, and waits until the budget is gone', async () => {
   const { code, calls, sent } = await pdb('--remove', { kept: true, applied: 2, findings }, { applied: 2 }, {});
   expect([code, calls]).toEqual([0, ['budget', WRITE, 'budget', 'budget']]);

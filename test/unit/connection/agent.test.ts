@@ -70,9 +70,15 @@ async function clientOf(scripts: Script[], overrides: object = {}, silenceMs = 6
   } as unknown as KubeSockets;
   let now = 0;
   const clock = { now: () => now, sleep: async (ms: number) => void (now += ms) };
-  const agent = new AgentClient(() => dial(kube, silenceMs), kube, clock);
+  const notes: string[] = [];
+  const agent = new AgentClient(
+    () => dial(kube, silenceMs),
+    kube,
+    clock,
+    (text) => notes.push(text),
+  );
   onTestFinished(() => agent.close());
-  return { agent, patches };
+  return { agent, patches, notes };
 }
 
 const failing = (status: number) => () => Promise.reject(new KubeError(status, `status ${status}`));
@@ -92,6 +98,12 @@ describe('finding the agent', () => {
       kind: 'pending',
       message: 'The agent in namespace "db" is out of reach. A standby.',
     });
+  });
+
+  test('says once that it waits', async () => {
+    const { agent, notes } = await clientOf([standby]);
+    await Promise.allSettled([agent.version(), agent.request('status', {})]);
+    expect(notes).toEqual(['Waiting for the agent to answer']);
   });
 
   test('says when none is installed', async () => {

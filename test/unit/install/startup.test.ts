@@ -47,12 +47,19 @@ test('the wait outlasts an outage, speaks only of changes, and ends with the las
       ++calls < 3 ? Promise.reject(new KubeError(0, 'no answer')) : { ...deployment, status: { conditions } },
     list: async () => ({ items: [] }),
   } as unknown as Kube;
-  const notes: string[] = [];
-  await expect(awaitStartup(kube, 60_000, terminal().io, (line) => notes.push(line))).rejects.toMatchObject({
+  const { io, written } = terminal();
+  await expect(awaitStartup(kube, 60_000, io)).rejects.toMatchObject({
     kind: 'pending',
     message: 'The agent is not Ready after 1m: its pod cannot be created: exceeded quota',
   });
-  expect(notes).toEqual([expect.stringMatching(/no answer/), expect.stringMatching(/exceeded quota/)]);
+  expect(written.stderr).toMatch(/^Waiting.*no answer\nWaiting.*exceeded quota\n$/);
+});
+
+test('a time-out of 0 is none', async () => {
+  let calls = 0;
+  const kube = { get: async () => deployment, list: async () => ({ items: [pod(++calls < 3 ? {} : ready)] }) };
+  await awaitStartup(kube as unknown as Kube, 0, terminal().io);
+  expect(calls).toBe(3);
 });
 
 test('an older plugin does not replace a newer agent', () => {

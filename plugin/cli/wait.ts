@@ -1,0 +1,23 @@
+import type { Io } from './io.js';
+import { plain } from './plain.js';
+
+const POLL_MS = 200;
+
+/**
+ * Asks `lacking` until it names nothing, and says what it waits for whenever that changes. Returns false at the
+ * time-out. As in kubectl, a time-out of 0 is none.
+ */
+export async function waitUntil(
+  io: Io,
+  timeoutMs: number,
+  lacking: () => Promise<string | undefined>,
+): Promise<boolean> {
+  const deadline = io.clock.now() + (timeoutMs || Infinity);
+  for (let said = ''; ; await io.clock.sleep(POLL_MS, io.signal)) {
+    const what = await lacking();
+    if (what === undefined) return true;
+    if (io.clock.now() >= deadline) return false;
+    if (what !== said) io.stderr.write(`Waiting for ${plain(what)}\n`);
+    said = what;
+  }
+}
