@@ -1,4 +1,6 @@
 import { messageOf } from '../../shared/errors.js';
+import type { Pod } from '../../shared/kube/api.js';
+import { nameOf } from '../../shared/statefulset.js';
 import { Unreachable } from '../net/reach.js';
 import type { Member, Quorum } from './engine.js';
 
@@ -7,7 +9,12 @@ export interface Trouble {
   detail: string;
 }
 
+export type Verdict = Pick<Member, 'health' | 'detail'>;
+
+export const HEALTHY: Verdict = { health: 'healthy' };
 export const NO_POD: Trouble = { health: 'down', detail: 'its pod does not exist' };
+export const TERMINATING: Trouble = { health: 'down', detail: 'its pod is terminating' };
+export const lagging = (detail: string): Trouble => ({ health: 'lagging', detail });
 
 /** Why a member could not be asked. Only a closed port or a missing address proves it down. */
 export function troubleOf(error: unknown): Trouble {
@@ -19,3 +26,21 @@ export const majority = (name: string, members: Member[]): Quorum => ({
   need: Math.floor(members.length / 2) + 1,
   seats: members.map((member) => ({ name: member.name, pod: member.pod, up: member.health === 'healthy' })),
 });
+
+/** The members of a database that refuses the login. */
+export const lockedOut = (pods: string[], detail: string): Member[] =>
+  pods.map((pod) => ({ name: pod, pod, role: 'unknown', health: 'unknown', detail, canLead: false }));
+
+/** The conflict, if there is more than one claimant. */
+export const rivalry = (claimants: string[], claim: string): string | undefined =>
+  claimants.length > 1 ? `${claimants.join(' and ')} each claim to ${claim}` : undefined;
+
+/**
+ * Why a member list cannot be believed. A newcomer that has founded a cluster of its own looks whole and healthy for as
+ * long as the true members are silent. `listed` and `silent` are among the set's own pods.
+ */
+export function doubtAbout(listed: string[], silent: Pod[]): string | undefined {
+  const missed = silent.filter((pod) => !pod.metadata?.deletionTimestamp && !listed.includes(nameOf(pod)));
+  if (missed.length === 0 || missed.length < listed.length) return undefined;
+  return `no answer from ${missed.map(nameOf).join(' and ')}, and the pods that do answer may be a cluster of their own`;
+}

@@ -1,5 +1,7 @@
 import { PLACEHOLDER, type FieldTest, type Headers, type HttpCall } from '../../shared/policy/calls.js';
+import type { TlsPolicy } from '../../shared/policy/values.js';
 import type { Access } from '../cluster/access.js';
+import { secretsNamed } from '../engines/spec/credential.js';
 import type { HttpRequest, HttpResponse, PodHttp } from './http.js';
 
 /** What the placeholders of a policy's calls stand for. */
@@ -37,8 +39,11 @@ export function requestOf(
 export const accepts = (call: HttpCall, status: number): boolean =>
   call.status?.includes(status) ?? (status >= 200 && status < 300);
 
-export const headerSecrets = (headers: Headers = {}): string[] =>
-  Object.values(headers).flatMap((value) => (typeof value === 'string' ? [] : [value.secret.name]));
+/** The Secrets that a call opens. */
+export function secretsIn({ headers = {}, tls }: { headers?: Headers; tls?: TlsPolicy } = {}): string[] {
+  const values = Object.values(headers).map((value) => (typeof value === 'string' ? value : value.secret));
+  return secretsNamed(...values, tls?.ca, tls?.cert, tls?.key);
+}
 
 async function readHeaders(access: Access, headers: Headers = {}, fresh = false): Promise<Record<string, string>> {
   const entries = Object.entries(headers).map(async ([name, value]) => {
@@ -75,6 +80,6 @@ export async function sendWith(
   request: HttpRequest,
 ): Promise<HttpResponse> {
   const response = await http.send({ ...request, headers: await readHeaders(access, headers) });
-  if (!isRefusedLogin(response.status) || headerSecrets(headers).length === 0) return response;
+  if (!isRefusedLogin(response.status) || secretsIn({ headers }).length === 0) return response;
   return http.send({ ...request, headers: await readHeaders(access, headers, true) });
 }

@@ -17,6 +17,8 @@ export interface HttpRequest {
   /** An object goes as JSON. */
   body?: string | object;
   tls?: ConnectionOptions;
+  /** Not safe to repeat, so it gets a connection of its own: on a kept one, a reset cannot be told from an idle close. */
+  once?: boolean;
   /** For the whole exchange. */
   timeoutMs: number;
 }
@@ -53,13 +55,13 @@ export class PodHttp {
 
   /** Undefined if a kept connection turned out to be closed. */
   private attempt(request: HttpRequest, signal: AbortSignal): Promise<HttpResponse | undefined> {
-    const { pod, port, path, body, tls, method = body === undefined ? 'GET' : 'POST' } = request;
+    const { pod, port, path, body, tls, once, method = body === undefined ? 'GET' : 'POST' } = request;
     const headers = { ...(typeof body === 'object' && { 'content-type': 'application/json' }), ...request.headers };
     const options = { ...tls, host: ipOf(pod), port, method, path, headers, signal };
     return new Promise((resolve, reject) => {
       const outgoing = tls
-        ? https.request({ ...options, agent: this.secure })
-        : http.request({ ...options, agent: this.plain });
+        ? https.request({ ...options, agent: once ? false : this.secure })
+        : http.request({ ...options, agent: once ? false : this.plain });
       outgoing.on('error', (error: NodeJS.ErrnoException) =>
         outgoing.reusedSocket && error.code === 'ECONNRESET' ? resolve(undefined) : reject(error),
       );

@@ -30,15 +30,22 @@ export const CONNECT_MS = 5000;
 
 /** The words are dbops's own, since a server may repeat the password in its answer. */
 export class LoginRefused extends Error {
-  constructor(pod: Pod, port: number, hadPassword: boolean) {
-    super(
-      `authentication failed: ${nameOf(pod)} on port ${port} ` +
-        (hadPassword
-          ? 'refused the login; if the password was rotated, the running server must learn the new one first'
-          : 'wants a password, and neither the policy nor the pod spec names one'),
-    );
+  constructor(why: string) {
+    super(`authentication failed: ${why}`);
   }
 }
+
+export const refusedAt = (pod: Pod, port: number, { password }: Keys): LoginRefused =>
+  new LoginRefused(
+    `${nameOf(pod)} on port ${port} ` +
+      (password === undefined
+        ? 'wants a password, and neither the policy nor the pod spec names one'
+        : 'refused the login; if the password was rotated, the running server must learn the new one first'),
+  );
+
+/** A server's own words, fit for a message. */
+export const redact = (text: string, password: string | undefined): string =>
+  (password ? text.replaceAll(password, '***') : text).slice(0, 200);
 
 const REFUSAL_STANDS_MS = 1000;
 

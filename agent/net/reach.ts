@@ -13,8 +13,14 @@ export class Unreachable extends Error {
   }
 }
 
-/** An empty host would mean the agent's own loopback. */
+/** A pod that has ended still shows its IP, which may by now be a pod's in another namespace. */
+export const hasEnded = ({ status }: Pod): boolean => status?.phase === 'Succeeded' || status?.phase === 'Failed';
+
+export const isAt = (pod: Pod, host: string): boolean => pod.status?.podIP === host && !hasEnded(pod);
+
+/** Every connection's host comes from here. An empty one would mean the agent's own loopback. */
 export function ipOf(pod: Pod): string {
+  if (hasEnded(pod)) throw new Unreachable(`${nameOf(pod)} has ended`, true);
   const ip = pod.status?.podIP;
   if (!ip) throw new Unreachable(`${nameOf(pod)} has no IP address yet`, true);
   return ip;

@@ -16,6 +16,6 @@ const kindOf = <T extends ProxyType>(type: T): ProxyKind<T> => KINDS[type];
 
 export const proxyKit: ProxyKit = {
   open: async (policy, access) => await kindOf(policy.type).open(policy, access),
-  secrets: (policy, pods) => kindOf(policy.type).secrets(policy, pods),
+  secrets: (policy) => kindOf(policy.type).secrets(policy),
   harmless: (policy) => kindOf(policy.type).harmless(policy),
 };

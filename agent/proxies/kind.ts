@@ -1,4 +1,3 @@
-import type { Pod } from '../../shared/kube/api.js';
 import type { ProxyPolicy } from '../../shared/policy/proxy.js';
 import type { Access } from '../cluster/access.js';
 import type { Proxy } from './proxy.js';
@@ -9,6 +8,6 @@ export type ProxyPolicyOf<T extends ProxyType> = Extract<ProxyPolicy, { type: T 
 /** An entry of the table of proxies: ProxyKit for one type. `open` imports any driver on demand. */
 export interface ProxyKind<T extends ProxyType> {
   open(policy: ProxyPolicyOf<T>, access: Access): Proxy | Promise<Proxy>;
-  secrets(policy: ProxyPolicyOf<T>, pods: Pod[]): string[];
+  secrets(policy: ProxyPolicyOf<T>): string[];
   harmless(policy: ProxyPolicyOf<T>): boolean;
 }

@@ -3,10 +3,11 @@ import { messageOf } from '../../../shared/errors.js';
 import type { Pod } from '../../../shared/kube/api.js';
 import { nameOf } from '../../../shared/statefulset.js';
 import type { Access } from '../../cluster/access.js';
+import { LoginRefused } from '../../net/links.js';
 import type { Engine, Members, Subject } from '../engine.js';
-import { troubleOf } from '../seats.js';
-import { Gateway, LoginRefused, type EtcdSettings } from './gateway.js';
-import { isStatus, judge, leads, mainCluster, type Answers, type Placed } from './judge.js';
+import { doubtAbout, lockedOut, troubleOf } from '../seats.js';
+import { Gateway, type EtcdSettings } from './gateway.js';
+import { isSilent, isStatus, judge, leads, mainCluster, type Answers, type Placed } from './judge.js';
 import { peerUrlsFor, place } from './placement.js';
 
 /** Pods answer at slightly different moments, so a picture that looks wrong is taken again after these pauses. */
@@ -55,9 +56,7 @@ export class Etcd implements Engine {
       return seen;
     } catch (error) {
       const detail = messageOf(error);
-      const members = (error instanceof LoginRefused ? subject.pods.map(nameOf) : []).map(
-        (pod) => ({ name: pod, pod, role: 'unknown', health: 'unknown', detail, canLead: false }) as const,
-      );
+      const members = error instanceof LoginRefused ? lockedOut(subject.pods.map(nameOf), detail) : [];
       return { members, quorums: [], error: detail };
     }
   }
@@ -144,13 +143,19 @@ export class Etcd implements Engine {
     const source = own.find((pod) => nameOf(pod) === first?.pod);
     if (!first || !source) throw new Error(`no member answers: ${messageOf(errors[0] ?? 'there is no pod')}`);
     const clusterId = first.status.header.cluster_id;
-    if (clusterId !== this.clusterId) this.samples = [];
-    this.clusterId = clusterId;
 
     // A login goes through the log, so it would hang with no leader.
     if (first.status.leader) await this.gateway.checkLogin(source);
     const around = this.access.pods();
     const listed = place(await this.gateway.members(source), cluster, set, around, this.access.namespace);
+    const doubt = doubtAbout(
+      own.map(nameOf).filter((name) => listed.some(({ pod }) => pod === name)),
+      own.filter((pod) => isSilent(answers.get(nameOf(pod)))),
+    );
+    if (doubt) throw new Error(doubt);
+    if (clusterId !== this.clusterId) this.samples = [];
+    this.clusterId = clusterId;
+
     const others = around.filter((pod) => !answers.has(nameOf(pod)) && listed.some((m) => m.pod === nameOf(pod)));
     await this.ask(others, answers);
 

@@ -3,15 +3,10 @@ import type { Clock } from '../../../shared/clock.js';
 import type { Pod } from '../../../shared/kube/api.js';
 import { nameOf } from '../../../shared/statefulset.js';
 import { parseJson, PodHttp, type HttpResponse } from '../../net/http.js';
-import type { Tls } from '../../net/tls.js';
-import type { Credential } from '../spec/credential.js';
+import { LoginRefused, type Entry } from '../../net/links.js';
+import { sourceOf } from '../spec/credential.js';
 
-export interface EtcdSettings {
-  port: number;
-  tls?: Tls;
-  username?: Credential;
-  password?: Credential;
-}
+export type EtcdSettings = Entry & { port: number };
 
 /** A uint64, which a number cannot hold. The gateway leaves out what is zero or false. */
 const uint64 = z.string().regex(/^\d{1,20}$/);
@@ -33,7 +28,7 @@ const listAnswer = z.object({
     .array(
       z.object({
         ID: uint64,
-        name: z.string().default(''),
+        name: z.string().max(253).default(''),
         peerURLs: z.array(z.string()).default([]),
         isLearner: z.boolean().default(false),
       }),
@@ -48,8 +43,6 @@ const CHANGE_MS = 5000;
 /** Each login costs the server a bcrypt hash. */
 const LOGIN_PAUSE_MS = 2000;
 const WANTS_LOGIN = /invalid auth token|user name is empty|revision of auth store is old|permission denied/;
-
-export class LoginRefused extends Error {}
 
 /** etcd's JSON gateway. */
 export class Gateway {
@@ -117,10 +110,7 @@ export class Gateway {
       }
       if (!response.text.includes('authentication failed')) throw new Error(complaint(pod, response));
     }
-    const secrets = this.settings.password?.secrets.join(', ');
-    const error = new LoginRefused(
-      `authentication failed: etcd refuses the password from ${secrets ? `Secret ${secrets}` : 'the pod spec'}`,
-    );
+    const error = new LoginRefused(`etcd refuses the password from ${sourceOf(this.settings.password)}`);
     this.session = undefined;
     this.refusal = { at: this.clock.now(), error };
     throw error;

@@ -1,4 +1,4 @@
-import { majority, NO_POD, type Trouble } from '../seats.js';
+import { lagging, majority, NO_POD, rivalry, type Trouble } from '../seats.js';
 import type { Member, Members } from '../engine.js';
 import type { Listed, Status } from './gateway.js';
 
@@ -7,7 +7,10 @@ export type Answers = Map<string, Status | Trouble>;
 export type Placed = Listed & { pod?: string };
 
 export const isStatus = (answer: Status | Trouble | undefined): answer is Status => !!answer && 'header' in answer;
+export const isSilent = (answer: Status | Trouble | undefined): boolean =>
+  !isStatus(answer) && answer?.health === 'unknown';
 export const leads = (status: Status): boolean => status.leader === status.header.member_id;
+const STRAY: Trouble = { health: 'down', detail: 'it is in a cluster of its own' };
 const hex = (id: string): string => BigInt(id).toString(16);
 
 const statuses = (answers: Answers): { pod: string; status: Status }[] =>
@@ -33,15 +36,15 @@ export function judge(answers: Answers, listed: Placed[], clusterId: string, tar
     if (!pod) return { health: 'unknown', detail: 'it has no pod in this namespace, so it cannot be asked' };
     const answer = answers.get(pod) ?? NO_POD;
     if (!isStatus(answer)) return answer;
-    if (answer.header.cluster_id !== clusterId) return { health: 'down', detail: 'it is in a cluster of its own' };
+    if (answer.header.cluster_id !== clusterId) return STRAY;
     if (answer.header.member_id !== ID) return { health: 'down', detail: 'its pod runs another member' };
-    if (!answer.leader) return { health: 'lagging', detail: 'it knows no leader' };
+    if (!answer.leader) return lagging('it knows no leader');
     if (answer.errors.length > 0) return { health: 'down', detail: answer.errors.join(', ').slice(0, 200) };
     if (!leaders.some(({ status }) => status.leader === answer.leader)) {
-      return { health: 'lagging', detail: 'the leader that it follows does not answer as one' };
+      return lagging('the leader that it follows does not answer as one');
     }
     const behind = target - answer.raftAppliedIndex;
-    return behind > 0 ? { health: 'lagging', detail: `${behind.toLocaleString('en')} entries behind` } : undefined;
+    return behind > 0 ? lagging(`${behind.toLocaleString('en')} entries behind`) : undefined;
   };
 
   const members = listed.map((entry): Member => {
@@ -54,25 +57,18 @@ export function judge(answers: Answers, listed: Placed[], clusterId: string, tar
   });
   const unlisted = strangers
     .filter(({ pod }) => !listed.some((entry) => entry.pod === pod))
-    .map(({ pod }): Member => ({
-      name: pod,
-      pod,
-      role: 'unknown',
-      health: 'down',
-      detail: 'it is in a cluster of its own',
-      canLead: false,
-    }));
+    .map(({ pod }): Member => ({ name: pod, pod, role: 'unknown', ...STRAY, canLead: false }));
 
   const conflicts = strangers.map(
     ({ pod, status }) => `${pod} is in cluster ${hex(status.header.cluster_id)}, not in ${hex(clusterId)}`,
   );
-  if (leaders.length > 1) conflicts.push(`${leaders.map(({ pod }) => pod).join(' and ')} each claim to lead`);
+  const claimants = leaders.map(({ pod }) => pod);
   members.sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true }));
   const voters = members.filter(({ role }) => role !== 'learner');
   return {
     clusterId: `etcd-${hex(clusterId)}`,
     members: [...members, ...unlisted],
     quorums: [majority('voters', voters)],
-    conflict: conflicts.join('; ') || undefined,
+    conflict: [...conflicts, rivalry(claimants, 'lead')].filter(Boolean).join('; ') || undefined,
   };
 }

@@ -1,5 +1,6 @@
 import type { Pod, StatefulSet } from '../../../shared/kube/api.js';
 import { nameOf } from '../../../shared/statefulset.js';
+import { isAt } from '../../net/reach.js';
 import type { Listed, Status } from './gateway.js';
 import type { Placed } from './judge.js';
 
@@ -26,7 +27,7 @@ export function place(
     const hosts = member.peerURLs.map(hostOf);
     // A stretched cluster may have a pod of the same name in another namespace.
     const elsewhere = hosts.some((host) => (/\.([^.]+)\.svc(\.|$)/.exec(host)?.[1] ?? namespace) !== namespace);
-    const byIp = pods.filter(({ status }) => status?.podIP && hosts.includes(status.podIP)).map(nameOf);
+    const byIp = pods.filter((pod) => hosts.some((host) => isAt(pod, host))).map(nameOf);
     const names = elsewhere ? [] : [...hosts.map((host) => host.replace(/\..*/, '')), member.name, ...byIp];
     const pod = names.find((name) => isPod(name) && !taken.has(name));
     taken.add(pod);

@@ -66,7 +66,7 @@ function clientUrl(setting: Setting): { port?: number; secure: boolean } | undef
 
 function tlsOf({ set, spec, policy, access }: Finding<'etcd'>, setting: Setting): Tls {
   const given = policy.tls || {};
-  const file = (path?: string) => (path ? spec.file(path) : undefined);
+  const file = (path?: string) => spec.file(path);
   const [certFile, caFile] = [setting('cert-file'), setting('trusted-ca-file')];
   if (!certFile && !given.ca && /^(true|1|)$/.test(setting('auto-tls') ?? 'false')) {
     throw refusal(

@@ -10,7 +10,7 @@ import { ipOf } from '../../net/reach.js';
 import { tlsFrom } from '../../net/tls.js';
 import type { Engine, Member, Members, Subject } from '../engine.js';
 import type { PolicyOf } from '../kind.js';
-import { majority, NO_POD, troubleOf } from '../seats.js';
+import { majority, NO_POD, rivalry, troubleOf } from '../seats.js';
 
 type HookName = 'caughtUp' | 'role' | 'handOver';
 /** `said` never quotes the answer, which may hold anything. */
@@ -47,7 +47,7 @@ export class Hooks implements Engine {
     return {
       members,
       quorums: [{ ...majority('members', members), ...(quorum !== 'majority' && { need: quorum }) }],
-      conflict: leaders.length > 1 ? `${leaders.join(' and ')} each claim to lead` : undefined,
+      conflict: rivalry(leaders, 'lead'),
       unsettled: role && leaders.length === 0 ? 'no member leads, by the role hook' : undefined,
     };
   }
@@ -114,7 +114,7 @@ export class Hooks implements Engine {
     if (http) {
       const tls = http.tls && (await tlsFrom(this.access, http.tls).options(pod));
       const request = { ...requestOf(http, values, changes ? 'POST' : 'GET'), pod, port: http.port, tls, timeoutMs };
-      const { status, text } = await sendWith(this.http, this.access, http.headers, request);
+      const { status, text } = await sendWith(this.http, this.access, http.headers, { ...request, once: changes });
       const ok = accepts(http, status);
       if (!ok && isRefusedLogin(status)) {
         throw new Error(`authentication failed: ${nameOf(pod)} answered the ${name} hook with HTTP ${status}`);

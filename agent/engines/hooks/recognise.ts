@@ -1,5 +1,4 @@
-import { headerSecrets } from '../../net/calls.js';
-import { tlsFrom } from '../../net/tls.js';
+import { secretsIn } from '../../net/calls.js';
 import type { EngineKind } from '../kind.js';
 import { secretsOf } from '../spec/credential.js';
 
@@ -7,10 +6,7 @@ export const hooks: EngineKind<'hooks'> = {
   recognise({ spec, policy, access }) {
     const given = [policy.caughtUp, policy.role, policy.handOver].filter((hook) => hook !== undefined);
     const exec = given.some((hook) => hook.exec);
-    const secrets = given.flatMap(({ http }) => [
-      { secrets: headerSecrets(http?.headers) },
-      tlsFrom(access, http?.tls),
-    ]);
+    const secrets = given.map(({ http }) => ({ secrets: secretsIn(http) }));
     return {
       found: `the policy's hooks${exec ? `, with commands in container ${spec.container.name}` : ''}`,
       needs: { secrets: secretsOf(...secrets), exec },

@@ -7,12 +7,18 @@ interface Splitter extends Transform {
 }
 
 const HEADER_BYTES = 16;
+const OP_CODE_AT = 12;
+const OP_COMPRESSED = 2012;
 /** The status of fifty members takes a twentieth of this. */
 const LARGEST_REPLY = 1024 * 1024;
 
+const isPlain = (message: Buffer): boolean =>
+  message.length >= HEADER_BYTES && message.readInt32LE(OP_CODE_AT) !== OP_COMPRESSED;
+
 /**
  * The driver believes the length that a message claims: it buffers up to 2 GiB, and at a length of 0 it loops until
- * memory runs out. It has no option for either and takes no socket of ours, so the checks go into its splitter.
+ * memory runs out. It also inflates a compressed message to any size, though none was asked for. It has no option for
+ * these and takes no socket of ours, so the checks go into its splitter.
  */
 export function boundMessages(): void {
   const { prototype } = (inner as { SizedMessageTransform: { prototype: Splitter } }).SizedMessageTransform;
@@ -23,7 +29,7 @@ export function boundMessages(): void {
     split.call(this, chunk, encoding, done);
   };
   prototype.push = function (message: Buffer | null) {
-    if (message === null || message.length >= HEADER_BYTES) return push.call(this, message);
+    if (message === null || isPlain(message)) return push.call(this, message);
     this.destroy(new Error('it does not speak the MongoDB protocol'));
     return false;
   };

@@ -2,7 +2,7 @@ import { isIPv6 } from 'node:net';
 import { MongoClient, MongoServerError, type Document, type MongoClientOptions } from 'mongodb';
 import type { Pod } from '../../../shared/kube/api.js';
 import { nameOf } from '../../../shared/statefulset.js';
-import { CONNECT_MS, LoginRefused, type Keys, type Link } from '../../net/links.js';
+import { CONNECT_MS, redact, refusedAt, type Keys, type Link } from '../../net/links.js';
 import { ipOf, timedOut, unreachable, Unreachable } from '../../net/reach.js';
 import { boundMessages } from './bounds.js';
 
@@ -83,10 +83,9 @@ export class MongoLink implements Link {
     }
     if (error.code === CODE.shutdownInProgress) return new Unreachable(`${nameOf(pod)} is shutting down`, true);
     if (error.code === CODE.authenticationFailed || (error.code === CODE.unauthorized && keys.password === undefined)) {
-      return new LoginRefused(pod, port, keys.password !== undefined);
+      return refusedAt(pod, port, keys);
     }
     if (error.code === CODE.unauthorized) return new Error(`the user may not run ${command}; grant it clusterManager`);
-    const said = keys.password ? error.message.replaceAll(keys.password, '***') : error.message;
-    return new Error(`${nameOf(pod)} refused ${command}: ${said.slice(0, 200)}`);
+    return new Error(`${nameOf(pod)} refused ${command}: ${redact(error.message, keys.password)}`);
   }
 }

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Document } from 'mongodb';
 import type { Pod } from '../../../shared/kube/api.js';
 import { nameOf, podNames } from '../../../shared/statefulset.js';
@@ -6,6 +5,7 @@ import type { Access } from '../../cluster/access.js';
 import { Links, type Connect } from '../../net/links.js';
 import { absent, answerOf, patientAtFirst, type Answer } from '../answer.js';
 import type { Engine, Member, Subject } from '../engine.js';
+import { until } from '../until.js';
 import { MongoLink } from './client.js';
 import { placeOf } from './hosts.js';
 import { helloOf, judge, type Account, type Greeting, type Survey } from './members.js';
@@ -81,10 +81,11 @@ export class MongoEngine implements Engine {
       const status = async () => parseStatus(await send(old, { replSetGetStatus: 1 }));
       const hosts = best.map(({ name }) => name);
       const frozenAt = (await status()).date;
-      for (const deadline = performance.now() + HEARTBEATS_MS; performance.now() < deadline; await sleep(50)) {
-        const heard = (await status()).members.filter(({ name }) => hosts.includes(name));
-        if (heard.every(({ lastHeartbeat }) => lastHeartbeat && lastHeartbeat > frozenAt)) break;
-      }
+      const hasHeard = async () =>
+        (await status()).members
+          .filter(({ name }) => hosts.includes(name))
+          .every(({ lastHeartbeat }) => lastHeartbeat && lastHeartbeat > frozenAt);
+      await until(HEARTBEATS_MS, hasHeard, 50);
       const stepDown = { replSetStepDown: STEP_DOWN_SECONDS, secondaryCatchUpPeriodSecs: CATCH_UP_SECONDS };
       await send(old, stepDown, CATCH_UP_SECONDS * 1000 + COMMAND_MS);
     } finally {

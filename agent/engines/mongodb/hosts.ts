@@ -1,5 +1,6 @@
 import type { Pod } from '../../../shared/kube/api.js';
 import { nameOf } from '../../../shared/statefulset.js';
+import { isAt } from '../../net/reach.js';
 
 export interface Place {
   pod: string;
@@ -14,7 +15,7 @@ export function placeOf(address: string, namespace: string, pods: Pod[]): Place 
   const [, host = '', digits = '27017'] = /^\[?(.+?)\]?(?::(\d{1,5}))?$/.exec(address) ?? [];
   const port = Number(digits);
   if (port < 1 || port > 65535) return undefined;
-  const owner = pods.find((pod) => pod.status?.podIP === host);
+  const owner = pods.find((pod) => isAt(pod, host));
   if (owner) return { pod: nameOf(owner), port };
 
   const [name = '', service, space = namespace, zone = 'svc'] = host.split('.');

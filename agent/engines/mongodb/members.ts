@@ -2,6 +2,17 @@ import { formatDuration } from '../../../shared/duration.js';
 import type { Pod } from '../../../shared/kube/api.js';
 import type { Answer } from '../answer.js';
 import type { Member, Members, Quorum } from '../engine.js';
+import {
+  doubtAbout,
+  HEALTHY,
+  lagging,
+  lockedOut,
+  majority,
+  NO_POD,
+  rivalry,
+  TERMINATING,
+  type Verdict,
+} from '../seats.js';
 import { STATE, type Config, type Hello, type MemberConfig, type MemberStatus, type Status } from './replies.js';
 
 /** A pod that was greeted. `own` says that it is the StatefulSet's. */
@@ -26,8 +37,6 @@ export interface Survey {
   pods: Map<string, string>;
 }
 
-type Verdict = Pick<Member, 'health' | 'detail'>;
-
 /** An idle primary writes a no-op this often, so a delayed member can seem that much later still. */
 const NO_OP_MS = 10_000;
 
@@ -36,10 +45,10 @@ export const helloOf = (greeting: Greeting | undefined): Hello | undefined =>
 
 export function judge({ greetings, account, pods }: Survey, maxLagMs: number): Members {
   const conflict = conflictAmong(greetings);
+  const own = greetings.filter((one) => one.own);
+  const names = own.map(({ name }) => name);
   if (!account.ok) {
-    const greeted = account.loginRefused ? greetings.filter(({ own }) => own) : [];
-    const unknown = { role: 'unknown', health: 'unknown', detail: account.detail, canLead: false } as const;
-    const members = greeted.map(({ name }) => ({ name, pod: name, ...unknown }));
+    const members = account.loginRefused ? lockedOut(names, account.detail) : [];
     return { members, quorums: [], conflict, error: account.detail };
   }
 
@@ -50,30 +59,36 @@ export function judge({ greetings, account, pods }: Survey, maxLagMs: number): M
     const seen = status.members.find(({ name }) => name === setting.host);
     return { setting, pod, greeting, seen, role: roleOf(setting, greeting, seen, pod) };
   });
+  const isListed = (name: string): boolean => rows.some(({ pod }) => pod === name);
+  const silent = own.filter(({ answer }) => !answer.ok && answer.health === 'unknown').map(({ pod }) => pod);
+  const doubt = doubtAbout(names.filter(isListed), silent);
+  if (doubt) return { members: [], quorums: [], conflict, error: doubt };
+
   const primary = rows.find(({ role }) => role === 'leader');
   // The primary's own greeting is the older sample, so a write in between does not look like lag.
   const head = (helloOf(primary?.greeting)?.lastWrite?.lastWriteDate ?? primary?.seen?.optimeDate)?.getTime();
 
   const judged = rows.map((row) => {
-    const verdict = troubleOf(row) ?? lagOf(row, head, maxLagMs) ?? { health: 'healthy' };
+    const verdict = troubleOf(row) ?? lagOf(row, head, maxLagMs) ?? HEALTHY;
     const canLead = verdict.health === 'healthy' && row.setting.priority > 0 && !row.setting.arbiterOnly;
     const member: Member = { name: row.setting.host, pod: row.pod, role: row.role, ...verdict, canLead };
     return { ...row.setting, member };
   });
-  const seats = (group: typeof judged): Quorum['seats'] =>
-    group.map(({ member: { name, pod, health } }) => ({ name: pod ?? name, pod, up: health === 'healthy' }));
+  const quorumOf = (name: string, group: typeof judged): Quorum =>
+    majority(
+      name,
+      group.map(({ member }) => ({ ...member, name: member.pod ?? member.name })),
+    );
   const voters = judged.filter(({ votes }) => votes > 0);
   const writers = voters.filter(({ arbiterOnly }) => !arbiterOnly);
-  const majority = Math.floor(voters.length / 2) + 1;
-  const quorums: Quorum[] = [{ name: 'voters', need: majority, seats: seats(voters) }];
+  const main = quorumOf('voters', voters);
+  const quorums = [main];
   // An arbiter keeps a primary elected, but cannot acknowledge a majority write.
   if (writers.length < voters.length) {
-    quorums.push({ name: 'voters with data', need: Math.min(majority, writers.length), seats: seats(writers) });
+    quorums.push({ ...quorumOf('voters with data', writers), need: Math.min(main.need, writers.length) });
   }
 
-  const outsider = greetings.find(
-    (one) => one.own && helloOf(one)?.setName && !rows.some(({ pod }) => pod === one.name),
-  );
+  const outsider = own.find((one) => helloOf(one)?.setName && !isListed(one.name));
   return {
     clusterId: `mongodb/${config.settings?.replicaSetId ?? config._id}`,
     members: judged.map(({ member }) => member),
@@ -100,24 +115,24 @@ function roleOf(setting: MemberConfig, greeting?: Greeting, seen?: MemberStatus,
 }
 
 function troubleOf({ pod, greeting, seen }: Row): Verdict | undefined {
-  if (pod !== undefined && !greeting) return { health: 'down', detail: 'its pod does not exist' };
-  if (greeting?.pod.metadata?.deletionTimestamp) return { health: 'down', detail: 'its pod is terminating' };
+  if (pod !== undefined && !greeting) return NO_POD;
+  if (greeting?.pod.metadata?.deletionTimestamp) return TERMINATING;
   // The agent may be kept out of another StatefulSet's pods. For those, the heartbeats are enough.
   if (greeting && !greeting.answer.ok && (greeting.own || greeting.answer.health === 'down')) {
     return { health: greeting.answer.health, detail: greeting.answer.detail };
   }
   const hello = helloOf(greeting);
-  if (hello && !hello.setName) return { health: 'lagging', detail: 'it has not joined the replica set yet' };
+  if (hello && !hello.setName) return lagging('it has not joined the replica set yet');
   if (!seen || seen.health === 0) {
     const why = seen?.lastHeartbeatMessage ? `: ${seen.lastHeartbeatMessage.slice(0, 200)}` : '';
     return { health: 'down', detail: `it misses its heartbeats${why}` };
   }
   if (!Object.values(STATE).includes(seen.state)) {
     const meaning = seen.stateStr === 'STARTUP2' ? ', its first sync' : '';
-    return { health: 'lagging', detail: `it is in state ${seen.stateStr}${meaning}` };
+    return lagging(`it is in state ${seen.stateStr}${meaning}`);
   }
   if (hello && !hello.ismaster && !hello.secondary && !hello.arbiterOnly) {
-    return { health: 'lagging', detail: 'it is starting or recovering' };
+    return lagging('it is starting or recovering');
   }
   return undefined;
 }
@@ -128,7 +143,7 @@ function lagOf({ setting, greeting, seen }: Row, head: number | undefined, maxLa
   const delay = (setting.secondaryDelaySecs ?? setting.slaveDelay ?? 0) * 1000;
   const behind = head - Math.max(...dates.map((date) => date?.getTime() ?? 0));
   if (behind <= maxLagMs + (delay && delay + NO_OP_MS)) return undefined;
-  return { health: 'lagging', detail: `${formatDuration(behind)} behind` };
+  return lagging(`${formatDuration(behind)} behind`);
 }
 
 function conflictAmong(greetings: Greeting[]): string | undefined {
@@ -140,7 +155,7 @@ function conflictAmong(greetings: Greeting[]): string | undefined {
   const alone = said.find(({ setName, ismaster }) => setName === undefined && ismaster);
   const stranger = joined.find(({ setName }) => setName !== joined[0]?.setName);
   const primaries = joined.filter(({ ismaster }) => ismaster).map(({ pod }) => pod);
-  if (primaries.length > 1) return `${primaries.join(' and ')} each claim to be primary`;
+  if (primaries.length > 1) return rivalry(primaries, 'be primary');
   if (stranger) return `${stranger.pod} is in replica set ${stranger.setName}, and ${joined[0]?.pod} in another`;
   return alone && joined.length > 0 ? `${alone.pod} runs standalone, outside the replica set` : undefined;
 }

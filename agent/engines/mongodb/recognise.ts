@@ -6,7 +6,7 @@ import type { Entry } from '../../net/links.js';
 import { tlsFrom, type Tls } from '../../net/tls.js';
 import { noDatabase, type EngineKind, type Finding } from '../kind.js';
 import type { ContainerSpec } from '../spec/container.js';
-import { firstOf, fromPolicy, literal, secretsOf } from '../spec/credential.js';
+import { firstOf, fromPolicy, literal, secretsOf, sourceOf } from '../spec/credential.js';
 import { commandLine } from '../spec/signs.js';
 
 export interface MongoSettings {
@@ -56,11 +56,10 @@ export const mongodb: EngineKind<'mongodb'> = {
       authSource: policy.authSource ?? 'admin',
       maxLagMs: ms(policy.maxLag ?? '5s'),
     };
-    const secrets = password?.secrets.join(' or ');
     return {
       found:
         `MongoDB${setName ? ` replica set ${setName}` : ''} on port ${port}${tls ? ' with TLS' : ''}` +
-        (password ? `, password from ${secrets ? `Secret ${secrets}` : 'the spec'}` : ''),
+        (password ? `, password from ${sourceOf(password)}` : ''),
       needs: { secrets: secretsOf(username, password, tls), exec: false },
       open: async () => new (await import('./engine.js')).MongoEngine(settings, access),
     };
@@ -89,8 +88,7 @@ async function readOptions(spec: ContainerSpec): Promise<{ option: Option; hidde
 function tlsOf({ set, spec, policy, access }: Finding<'mongodb'>, option: Option): Tls | undefined {
   const served = /^(require|prefer)/.test(option('tlsMode', 'net.tls.mode') ?? '');
   if (policy.tls === false || !(policy.tls ?? served)) return undefined;
-  const file = (path: string | undefined) => (path === undefined ? undefined : spec.file(path));
-  const ca = file(option('tlsCAFile', 'net.tls.CAFile'));
+  const ca = spec.file(option('tlsCAFile', 'net.tls.CAFile'));
   if (!ca && !policy.tls) {
     throw new DbopsError(
       'refused',
@@ -99,6 +97,6 @@ function tlsOf({ set, spec, policy, access }: Finding<'mongodb'>, option: Option
         'engine: {type: mongodb, tls: {ca: {name: SECRET, key: ca.crt}}}.',
     );
   }
-  const both = file(option('tlsCertificateKeyFile', 'net.tls.certificateKeyFile'));
+  const both = spec.file(option('tlsCertificateKeyFile', 'net.tls.certificateKeyFile'));
   return tlsFrom(access, policy.tls, { ca, cert: both, key: both });
 }

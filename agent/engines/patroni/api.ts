@@ -3,6 +3,7 @@ import { systemClock, type Clock } from '../../../shared/clock.js';
 import type { Pod } from '../../../shared/kube/api.js';
 import { nameOf } from '../../../shared/statefulset.js';
 import { parseJson, PodHttp, type HttpRequest, type HttpResponse } from '../../net/http.js';
+import { LoginRefused } from '../../net/links.js';
 import type { Tls } from '../../net/tls.js';
 import type { Credential } from '../spec/credential.js';
 
@@ -17,17 +18,12 @@ export interface Endpoint {
   passwords: Credential[];
 }
 
-/** The pod would not take a switchover from the agent. */
-export class LoginRefused extends Error {}
-
 type Headers = Record<string, string>;
 
 /** Patroni's REST API. Reads need no login, and are sent none. */
 export class PatroniApi {
   private readonly http = new PodHttp();
   private readonly logins = new Map<string, { uid?: string; at: number; headers: Promise<Headers> }>();
-  /** After a failure, Secrets are read afresh, but not on every poll. */
-  private freshAt = 0;
 
   constructor(
     private readonly endpoint: Endpoint,
@@ -80,7 +76,7 @@ export class PatroniApi {
       ? 'refuses the REST API password; if it was rotated, name the old one in engine.previousPassword'
       : 'wants a REST API login; name it in engine.auth';
     const forbidden = 'forbids changes by the agent; see restapi.allowlist, or give a client certificate in engine.tls';
-    throw new LoginRefused(`authentication failed: ${nameOf(pod)} ${status === 401 ? why : forbidden}`);
+    throw new LoginRefused(`${nameOf(pod)} ${status === 401 ? why : forbidden}`);
   }
 
   private async candidates(fresh: boolean): Promise<Headers[]> {
@@ -94,15 +90,6 @@ export class PatroniApi {
 
   private async send(request: Omit<HttpRequest, 'port' | 'timeoutMs'> & { timeoutMs?: number }) {
     const { port, tls } = this.endpoint;
-    const options = await tls?.options(request.pod);
-    try {
-      return await this.http.send({ timeoutMs: READ_TIMEOUT_MS, ...request, port, tls: options });
-    } catch (error) {
-      if (tls && this.clock.now() - this.freshAt > LOGIN_RECHECK_MS) {
-        this.freshAt = this.clock.now();
-        await tls.options(request.pod, true);
-      }
-      throw error;
-    }
+    return this.http.send({ timeoutMs: READ_TIMEOUT_MS, ...request, port, tls: await tls?.options(request.pod) });
   }
 }

@@ -1,5 +1,5 @@
 import type { Member, Members } from '../engine.js';
-import type { Trouble } from '../seats.js';
+import { rivalry, type Trouble } from '../seats.js';
 import { isLeading, type Cluster, type Listed, type Settings, type Status } from './answers.js';
 
 /** One place in the cluster: a pod that should be a member, a member that the store lists, or both. */
@@ -126,7 +126,7 @@ function conflictIn(seats: Seat[], holder: Seat | undefined): string | undefined
     return `${stranger.name} is of cluster ${identityOf(stranger)}, but ${known.name} of ${identityOf(known)}`;
   }
   const claimants = seats.filter((seat) => seat === holder || runsAsLeader(seat)).map(({ name }) => name);
-  return claimants.length > 1 ? `${claimants.join(' and ')} each claim to be the primary` : undefined;
+  return rivalry(claimants, 'be the primary');
 }
 
 function unsettled({ seats, cluster, settings }: Survey, holder: Seat | undefined): string | undefined {

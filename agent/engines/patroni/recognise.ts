@@ -76,7 +76,7 @@ function findTls({ spec, policy, access }: Finding<'patroni'>, { restapi, ctl }:
   const inline = spec.container.env?.some(({ name }) => name === 'SSL_RESTAPI_CERTIFICATE');
   if (!(policy.tls ?? (certfile || inline || healthProbe(spec)?.scheme === 'HTTPS'))) return undefined;
 
-  const file = (...paths: (string | undefined)[]) => firstOf(...paths.map((path) => spec.file(path ?? '')));
+  const file = (...paths: (string | undefined)[]) => firstOf(...paths.map((path) => spec.file(path)));
   const ca =
     file(spec.env('PATRONI_CTL_CACERT'), ctl?.cacert, spec.env('PATRONI_RESTAPI_CAFILE'), restapi?.cafile) ??
     firstOf(spec.credential('SSL_RESTAPI_CA'), file(certfile && posix.join(posix.dirname(certfile), 'ca.crt')));

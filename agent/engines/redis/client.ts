@@ -2,7 +2,7 @@ import { connect, type Socket } from 'node:net';
 import { connect as connectTls } from 'node:tls';
 import type { Pod } from '../../../shared/kube/api.js';
 import { nameOf } from '../../../shared/statefulset.js';
-import { CONNECT_MS, LoginRefused, type Keys, type Link } from '../../net/links.js';
+import { CONNECT_MS, redact, refusedAt, type Keys, type Link } from '../../net/links.js';
 import { ipOf, timedOut, unreachable } from '../../net/reach.js';
 import { decode, encode, ErrorReply, type Reply } from './resp.js';
 
@@ -63,8 +63,7 @@ export class RedisLink implements Link {
     const reply = await new Promise<Reply>((resolve, reject) => this.waiting.push({ resolve, reject }));
     if (!(reply instanceof ErrorReply)) return reply;
     const [code = ''] = reply.text.split(' ', 1);
-    const said = this.keys.password ? reply.text.replaceAll(this.keys.password, '***') : reply.text;
-    throw new Refusal(code, `${nameOf(this.pod)} refused ${command}: ${said.slice(0, 200)}`);
+    throw new Refusal(code, `${nameOf(this.pod)} refused ${command}: ${redact(reply.text, this.keys.password)}`);
   }
 
   close(): void {
@@ -102,8 +101,8 @@ export class RedisLink implements Link {
     // The first answer also shows that the certificate has been verified.
     const ping = await this.call('PING').catch(refusal);
     if (username === undefined && !(ping instanceof Refusal && ping.code === 'NOAUTH')) return;
-    if (password === undefined) throw new LoginRefused(this.pod, this.port, false);
+    if (password === undefined) throw refusedAt(this.pod, this.port, this.keys);
     const reply = await this.call('AUTH', ...(username === undefined ? [] : [username]), password).catch(refusal);
-    if (reply instanceof Refusal) throw new LoginRefused(this.pod, this.port, true);
+    if (reply instanceof Refusal) throw refusedAt(this.pod, this.port, this.keys);
   }
 }

@@ -1,10 +1,11 @@
 import type { Access } from '../../cluster/access.js';
 import { answerOf, patientAtFirst } from '../answer.js';
 import type { Engine, Subject } from '../engine.js';
-import { handOver, tidy } from './hand-over.js';
+import { handOver } from './hand-over.js';
 import { judge } from './members.js';
 import type { RedisSettings } from './settings.js';
 import { Fleet } from './survey.js';
+import { tidy } from './tidy.js';
 
 const OBSERVE_MS = 1000;
 const COMMAND_MS = 3000;

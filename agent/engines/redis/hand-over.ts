@@ -1,35 +1,21 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { formatDuration } from '../../../shared/duration.js';
-import type { Pod } from '../../../shared/kube/api.js';
 import { answerOf } from '../answer.js';
 import type { Subject } from '../engine.js';
-import type { RedisLink } from './client.js';
-import { fence, isSetBack, setBack, unmark } from './marks.js';
-import { failingOver, judge, listsAsReplica } from './members.js';
+import { until } from '../until.js';
+import { fence, isSetBack, setBack } from './marks.js';
+import { judge } from './members.js';
 import { inTouch, parseAddress, parseReplicas } from './replies.js';
-import { answered, type Answered, type Fleet, type SentinelView, type ServerView, type Survey } from './survey.js';
-
-type Server = Answered<ServerView>;
-type Sentinel = Answered<SentinelView>;
+import { answered, type Fleet, type Sentinel, type Server } from './survey.js';
+import { PROMOTION_MS, sendOff } from './tidy.js';
 
 /** Redis ends the pause by itself after this long, should no agent be left to do it. */
 const PAUSE_MS = 20_000;
 const CATCH_UP_MS = 2000;
-const PROMOTION_MS = 8000;
 /** These two waits only make the hand-over smoother. It goes on when they run out. */
 const STEER_MS = 2500;
 const SPREAD_MS = 5000;
 /** A Sentinel that starts a failover first asks again each replica that it has not asked for this long. */
 const STALE_INFO_MS = 1000;
-
-async function until(withinMs: number, check: () => Promise<boolean>): Promise<boolean> {
-  const deadline = performance.now() + withinMs;
-  while (!(await check())) {
-    if (performance.now() > deadline) return false;
-    await sleep(20);
-  }
-  return true;
-}
 
 const every = async <T>(items: T[], check: (item: T) => Promise<boolean>): Promise<boolean> =>
   (await Promise.all(items.map(check))).every(Boolean);
@@ -102,8 +88,6 @@ async function failOver(fleet: Fleet, old: Server, eligible: Server[], sentinel:
   await fleet.sentinel(sentinel.pod, (link) => link.call('SENTINEL', 'FAILOVER', sentinel.group.name));
 }
 
-const unpause = (link: RedisLink) => link.call('CLIENT', 'UNPAUSE');
-
 const addressAt = (fleet: Fleet, { pod, group }: Sentinel) =>
   fleet.sentinel(pod, async (link) => parseAddress(await link.call('SENTINEL', 'GET-MASTER-ADDR-BY-NAME', group.name)));
 
@@ -128,44 +112,4 @@ async function retire(fleet: Fleet, old: Server, eligible: Server[], leading: Se
   };
   await until(SPREAD_MS, async () => (await every(sentinels, isCurrent)) && every(eligible, takesWrites));
   await sendOff(fleet, old.pod);
-}
-
-/** A client whose connection closes asks Sentinel again. One that stayed would be told READONLY. */
-function sendOff(fleet: Fleet, pod: Pod): Promise<void> {
-  return fleet.server(pod, async (link) => {
-    for (const type of ['normal', 'pubsub']) await link.call('CLIENT', 'KILL', 'TYPE', type, 'SKIPME', 'yes');
-    await unpause(link);
-  });
-}
-
-/** Finishes or undoes a hand-over that was cut off at any point, from what the servers and Sentinels show. */
-export async function tidy(fleet: Fleet, subject: Subject): Promise<void> {
-  let left = leftovers(await fleet.survey(subject));
-  // While a Sentinel may still promote a replica, it could strand any write that is let through.
-  await until(PROMOTION_MS, async () => {
-    if (left.inDoubt.length > 0) left = leftovers(await fleet.survey(subject));
-    return left.inDoubt.length === 0;
-  });
-  const { servers, superseded, inDoubt, group } = left;
-  for (const { pod } of superseded) {
-    if (group) await fleet.server(pod, (link) => link.call('REPLICAOF', group.ip, group.port));
-    await sendOff(fleet, pod);
-  }
-  for (const { pod, info } of servers.filter((server) => !inDoubt.includes(server))) {
-    await fleet.server(pod, (link) => unmark(link, info).then(() => unpause(link)));
-  }
-  if (inDoubt[0]) throw new Error(`Sentinel has not settled the failover, so ${inDoubt[0].name} stays fenced`);
-}
-
-function leftovers(survey: Survey) {
-  const [servers, sentinels] = [answered(survey.servers), answered(survey.sentinels)];
-  const primaries = servers.filter(({ info }) => info.role === 'master');
-  const resting = sentinels.filter((sentinel) => !failingOver(sentinel));
-  // Without the fence a second primary is not dbops's doing, and not for dbops to settle. Without CONFIG, it may be.
-  const suspects = primaries.filter(({ rule }) => rule?.fenced ?? true);
-  const outvoted = ({ info }: Server) => resting.length > 0 && resting.every((one) => listsAsReplica(one, info.run_id));
-  const superseded = primaries.every(outvoted) ? [] : suspects.filter(outvoted);
-  const calm = primaries.length - superseded.length === 1 && resting.length === sentinels.length && resting.length > 0;
-  const inDoubt = calm ? [] : suspects.filter((suspect) => !superseded.includes(suspect));
-  return { servers, superseded, inDoubt, group: resting[0]?.group };
 }

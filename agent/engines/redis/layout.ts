@@ -34,10 +34,7 @@ export async function readLayout(role: keyof typeof ROLES, spec: ContainerSpec):
   const variables = (...names: string[]) => either(...names.map((name) => prefix + name));
   const option = (name: string, ...names: string[]) =>
     spec.flag(name) ?? spec.env(...variables(...names)) ?? config.get(name);
-  const file = (name: string, variable: string) => {
-    const path = option(name, variable);
-    return path === undefined ? undefined : spec.file(path);
-  };
+  const file = (name: string, variable: string) => spec.file(option(name, variable));
 
   const plain = option('port', 'PORT_NUMBER', 'PORT');
   const secure = spec.enabled(...variables('TLS_ENABLED')) || (plain === '0' && option('tls-port') !== undefined);

@@ -1,14 +1,17 @@
 import type { Failure } from '../answer.js';
 import type { Member, Members, Quorum } from '../engine.js';
+import { HEALTHY, lagging, NO_POD, rivalry, TERMINATING, type Verdict } from '../seats.js';
 import { inTouch } from './replies.js';
-import { answered, type Answered, type Seat, type SentinelView, type ServerView, type Survey } from './survey.js';
+import {
+  answered,
+  type Answered,
+  type Seat,
+  type Sentinel,
+  type SentinelView,
+  type Server,
+  type Survey,
+} from './survey.js';
 
-type Verdict = Pick<Member, 'health' | 'detail'>;
-type Server = Answered<ServerView>;
-type Sentinel = Answered<SentinelView>;
-
-const HEALTHY: Verdict = { health: 'healthy' };
-const lagging = (detail: string): Verdict => ({ health: 'lagging', detail });
 const isUp = (verdict: Verdict | undefined): boolean => verdict?.health === 'healthy';
 
 export const failingOver = ({ group }: SentinelView): boolean => group.flags.includes('failover_in_progress');
@@ -59,8 +62,10 @@ export function judge(survey: Survey, maxLagBytes: number): Members {
     members,
     // Half of the arithmetic would make a budget that is too loose.
     quorums: voters && copies.need > 0 ? [voters, copies] : [],
-    conflict:
-      primaries.length > 1 ? `${primaries.map(({ name }) => name).join(' and ')} each claim to be primary` : undefined,
+    conflict: rivalry(
+      primaries.map(({ name }) => name),
+      'be primary',
+    ),
     unsettled: unsettled(primaries, sentinels),
     error,
   };
@@ -79,9 +84,7 @@ function ofPod(data: Verdict | undefined, watch: Verdict | undefined, sentinelIs
 function verdicts<T>(seats: Seat<T>[], judgeOne: (one: Answered<T>) => Verdict): Map<string, Verdict> {
   return new Map(
     seats.map(({ name, pod, answer }): [string, Verdict] => {
-      if (!pod || pod.metadata?.deletionTimestamp) {
-        return [name, { health: 'down', detail: pod ? 'its pod is terminating' : 'its pod does not exist' }];
-      }
+      if (!pod || pod.metadata?.deletionTimestamp) return [name, pod ? TERMINATING : NO_POD];
       if (!answer.ok) return [name, { health: answer.health, detail: answer.detail }];
       return [name, judgeOne({ ...answer.value, name, pod })];
     }),
@@ -165,5 +168,11 @@ function clusterId(survey: Survey, [first]: Sentinel[]): string | undefined {
 function unsettled(primaries: Server[], sentinels: Sentinel[]): string | undefined {
   const busy = sentinels.find(failingOver);
   if (busy) return `the Sentinel in ${busy.name} has a failover under way`;
-  return primaries.length === 0 ? 'no server is primary' : undefined;
+  const [primary] = primaries;
+  if (!primary) return 'no server is primary';
+  // It would refuse writes as soon as a replica's pod goes.
+  return primary.rule?.fenced
+    ? `${primary.name} is still fenced by a hand-over; set its min-replicas-to-write to ${primary.rule.replicas} ` +
+        `and its min-replicas-max-lag to ${primary.rule.lag}`
+    : undefined;
 }

@@ -6,7 +6,7 @@ import type { Entry } from '../../net/links.js';
 import { tlsFrom } from '../../net/tls.js';
 import { noDatabase, type EngineKind, type Finding } from '../kind.js';
 import { ContainerSpec } from '../spec/container.js';
-import { fromPolicy, secretsOf } from '../spec/credential.js';
+import { fromPolicy, secretsOf, sourceOf } from '../spec/credential.js';
 import { bestContainer, commandLine, imageName, type Signs } from '../spec/signs.js';
 import { readLayout, type Layout } from './layout.js';
 import type { Part, RedisSettings } from './settings.js';
@@ -119,8 +119,7 @@ function entryOf(
 }
 
 function describe({ port, selector, entry }: Part): string {
-  const secrets = entry.password?.secrets.join(' or ');
-  const extras = [entry.tls && 'TLS', entry.password && `password from ${secrets ? `Secret ${secrets}` : 'the spec'}`];
+  const extras = [entry.tls && 'TLS', entry.password && `password from ${sourceOf(entry.password)}`];
   const notes = extras.filter(Boolean).join(', ');
   return `on port ${port}${selector ? ` in pods with ${flow(selector)}` : ''}${notes && ` (${notes})`}`;
 }

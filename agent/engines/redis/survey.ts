@@ -2,9 +2,10 @@ import type { Pod } from '../../../shared/kube/api.js';
 import { nameOf, podNames, selects } from '../../../shared/statefulset.js';
 import type { Access } from '../../cluster/access.js';
 import { Links } from '../../net/links.js';
-import { Unreachable } from '../../net/reach.js';
+import { hasEnded, Unreachable } from '../../net/reach.js';
 import { absent, answerOf, type Answer } from '../answer.js';
 import type { Subject } from '../engine.js';
+import { NO_POD } from '../seats.js';
 import { RedisLink } from './client.js';
 import { readWriteRule, type WriteRule } from './marks.js';
 import { parseGroups, parseId, parseInfo, parsePeers, parseReplicas, parseTilt } from './replies.js';
@@ -38,6 +39,8 @@ export interface Survey {
 }
 
 export type Answered<T> = T & { name: string; pod: Pod };
+export type Server = Answered<ServerView>;
+export type Sentinel = Answered<SentinelView>;
 
 export const answered = <T>(seats: Seat<T>[]): Answered<T>[] =>
   seats.flatMap(({ name, pod, answer }) => (pod && answer.ok ? [{ ...answer.value, name, pod }] : []));
@@ -95,7 +98,7 @@ export class Fleet {
     this.links[part].keep(places.flatMap(([, pod]) => pod ?? []));
     return Promise.all(
       places.map(async ([name, pod]): Promise<Seat<T>> => {
-        return { name, pod, answer: pod ? await answerOf(ask(pod)) : absent('its pod does not exist') };
+        return { name, pod, answer: pod ? await answerOf(ask(pod)) : absent(NO_POD.detail) };
       }),
     );
   }
@@ -104,7 +107,7 @@ export class Fleet {
 function placesOf({ set, pods }: Subject, { own, selector }: Part, access: Access): Map<string, Pod | undefined> {
   const ownNames = new Set(pods.map(nameOf));
   const others = (selector ? access.pods() : []).filter(
-    (pod) => !ownNames.has(nameOf(pod)) && selects({ matchLabels: selector }, pod.metadata?.labels),
+    (pod) => !ownNames.has(nameOf(pod)) && !hasEnded(pod) && selects({ matchLabels: selector }, pod.metadata?.labels),
   );
   return new Map([
     ...(own ? podNames(set) : []).map((name) => [name, undefined] as const),

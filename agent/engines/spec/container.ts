@@ -80,8 +80,7 @@ export class ContainerSpec {
    */
   credential(...names: string[]): Credential | undefined {
     const named = names.flatMap((name) => {
-      const path = this.env(`${name}_FILE`);
-      const file = path === undefined ? undefined : this.file(path);
+      const file = this.file(this.env(`${name}_FILE`));
       return [file && trimmed(file), this.explicit.has(name) ? this.variable(name) : undefined];
     });
     const inherited = names.flatMap((name) => [
@@ -100,7 +99,7 @@ export class ContainerSpec {
   }
 
   /** The file at this path, if a Secret or a ConfigMap is mounted there. */
-  file(path: string): Credential | undefined {
+  file(path = ''): Credential | undefined {
     return firstOf(
       ...this.mounted(path).map(({ kind, name, key }) =>
         kind === 'secret'

@@ -42,3 +42,11 @@ export function firstOf(...candidates: (Credential | undefined)[]): Credential |
 
 export const secretsOf = (...credentials: ({ secrets: string[] } | undefined)[]): string[] =>
   [...new Set(credentials.flatMap((credential) => credential?.secrets ?? []))].sort();
+
+/** For people. */
+export const sourceOf = (credential: Credential | undefined): string =>
+  credential?.secrets.length ? `Secret ${credential.secrets.join(' or ')}` : 'the pod spec';
+
+/** The Secrets that a policy's values refer to. */
+export const secretsNamed = (...values: (string | SecretKey | undefined)[]): string[] =>
+  [...new Set(values.flatMap((value) => (typeof value === 'object' ? value.name : [])))].sort();

@@ -89,7 +89,7 @@ export function serversOf(backend: Backend, servers: Server[]): Server[] {
 }
 
 /** Whether DNS decides which pod the server stands for. */
-export function isSlot(server: Server, servers: Server[], sibling: string): boolean {
+function isSlot(server: Server, servers: Server[], sibling: string): boolean {
   if (!server.host) return server.address === undefined;
   const shared = servers.some((other) => other !== server && other.host === server.host);
   return shared && !namedPod({ ...server, name: '' }, sibling);

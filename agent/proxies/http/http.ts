@@ -4,26 +4,13 @@ import type { Pod } from '../../../shared/kube/api.js';
 import type { HttpCall } from '../../../shared/policy/calls.js';
 import { nameOf } from '../../../shared/statefulset.js';
 import type { Access } from '../../cluster/access.js';
-import {
-  accepts,
-  fieldOf,
-  headerSecrets,
-  passes,
-  requestOf,
-  sendWith,
-  valuesOf,
-  type Values,
-} from '../../net/calls.js';
+import { accepts, fieldOf, passes, requestOf, secretsIn, sendWith, valuesOf, type Values } from '../../net/calls.js';
 import { parseJson, PodHttp } from '../../net/http.js';
 import { tlsFrom } from '../../net/tls.js';
 import type { ProxyKind, ProxyPolicyOf } from '../kind.js';
 import type { Backend, BackendState, Proxy, ProxyState } from '../proxy.js';
 
 type Policy = ProxyPolicyOf<'http'>;
-
-export function secretsIn({ headers, tls = {} }: Pick<Policy, 'headers' | 'tls'>): string[] {
-  return [...new Set([...headerSecrets(headers), ...[tls.ca, tls.cert, tls.key].flatMap((ref) => ref?.name ?? [])])];
-}
 
 export const http: ProxyKind<'http'> = {
   open: (policy, access) => new HttpProxy(policy, access),

@@ -1,5 +1,6 @@
+import { secretsIn } from '../../net/calls.js';
 import type { ProxyKind, ProxyPolicyOf } from '../kind.js';
-import { HttpProxy, secretsIn } from './http.js';
+import { HttpProxy } from './http.js';
 
 const ADMIN_API: Pick<ProxyPolicyOf<'http'>, 'exclude' | 'include' | 'list'> = {
   // 409 is "already excluded". 404 is an IP that DNS has not brought yet, which is excluded once it is listed.

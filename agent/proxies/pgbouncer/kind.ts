@@ -1,4 +1,4 @@
-import { fromPolicy } from '../../engines/spec/credential.js';
+import { fromPolicy, secretsNamed } from '../../engines/spec/credential.js';
 import { tlsFrom } from '../../net/tls.js';
 import type { ProxyKind } from '../kind.js';
 
@@ -13,9 +13,6 @@ export const pgbouncer: ProxyKind<'pgbouncer'> = {
     });
     return new PgBouncer(policy, sessions);
   },
-  secrets({ auth, tls }) {
-    const values = [auth?.username, auth?.password, tls?.ca, tls?.cert, tls?.key];
-    return [...new Set(values.flatMap((value) => (typeof value === 'object' ? value.name : [])))];
-  },
+  secrets: ({ auth, tls }) => secretsNamed(auth?.username, auth?.password, tls?.ca, tls?.cert, tls?.key),
   harmless: ({ auth, tls, probe }) => !auth && !tls && !probe,
 };

@@ -1,8 +1,7 @@
 import pg from 'pg';
-import { messageOf } from '../../../shared/errors.js';
 import type { Pod } from '../../../shared/kube/api.js';
 import { nameOf } from '../../../shared/statefulset.js';
-import type { Entry } from '../../net/links.js';
+import { redact, type Entry } from '../../net/links.js';
 import { ipOf, timedOut, unreachable, Unreachable } from '../../net/reach.js';
 import { GuardedConnection } from './guarded.js';
 
@@ -47,7 +46,10 @@ export class Sessions {
       return rows as unknown[];
     } catch (error) {
       session?.connection.stream.destroy();
-      if (error instanceof pg.DatabaseError) throw new Declined(`${nameOf(pod)} says: ${await this.redact(error)}`);
+      if (error instanceof pg.DatabaseError) {
+        const password = await this.login.password?.read().catch(() => undefined);
+        throw new Declined(`${nameOf(pod)} says: ${redact(error.message, password)}`);
+      }
       if (!signal.aborted) throw unreachable(pod, this.login.port, error);
       const late = timedOut(pod, this.login.port, timeoutMs);
       throw session ? new Overdue(late.message, false) : late;
@@ -106,11 +108,6 @@ export class Sessions {
     clearTimeout(session.idle);
     this.kept.delete(session);
     session.connection.stream.destroy();
-  }
-
-  private async redact(error: unknown): Promise<string> {
-    const password = await this.login.password?.read().catch(() => undefined);
-    return (password ? messageOf(error).replaceAll(password, '***') : messageOf(error)).slice(0, 200);
   }
 }
 

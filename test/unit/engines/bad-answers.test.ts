@@ -1,11 +1,12 @@
 import type { RequestListener } from 'node:http';
 import fc from 'fast-check';
 import { beforeAll, describe, expect, test } from 'vitest';
+import { recognise } from '../../../agent/engines/index.js';
 import { PodHttp } from '../../../agent/net/http.js';
-import { commandLine } from '../../../agent/proxies/haproxy/runtime.js';
-import { parseLoad, parseServers } from '../../../agent/proxies/haproxy/servers.js';
-import { podAt } from '../../contracts/access.js';
+import { enginePolicy } from '../../../shared/policy/engine.js';
+import { accessTo, podAt, setWith } from '../../contracts/access.js';
 import { observed } from '../../contracts/engine.js';
+import { oversized, spoilt } from '../../contracts/garbage.js';
 import { useLoopback } from '../../contracts/loopback.js';
 import { etcdEngine } from './local-etcd.js';
 
@@ -13,8 +14,6 @@ const net = useLoopback();
 const pod = podAt('etcd-0', net.ip(1));
 let answer: RequestListener;
 beforeAll(() => net.serve(net.ip(1), 18082, (request, response) => answer(request, response)));
-
-const cutShort = (text: string) => fc.nat(text.length - 1).map((length) => text.slice(0, length));
 
 describe('the HTTP client', () => {
   const http = new PodHttp();
@@ -55,69 +54,77 @@ describe('the HTTP client', () => {
   });
 });
 
+const status = JSON.stringify({
+  header: { cluster_id: '1', member_id: '2' },
+  leader: '2',
+  raftIndex: '3',
+  raftAppliedIndex: '3',
+});
+const list = JSON.stringify({ members: [{ ID: '2', name: 'etcd-0' }] });
+
+test('incident 18: an etcd of one is not believed while the other pods are silent', async () => {
+  answer = ({ url }, response) => response.end(url!.endsWith('status') ? status : list);
+  await net.serve(net.ip(2), 18082, (_request, response) => response.writeHead(503).end());
+  const pods = [pod, podAt('etcd-1', net.ip(2)), podAt('etcd-2', net.ip(2))];
+  const database = await etcdEngine(net, () => pods, { port: 18082 });
+  const seen = await observed(database, ({ error }) => !error?.includes('did not answer'));
+  expect(seen).toEqual({ members: [], quorums: [], error: expect.stringMatching(/^no answer from etcd-1 and etcd-2/) });
+});
+
 test('etcd is healthy only on whole answers, and nothing else that a pod says is thrown or quoted', async () => {
-  const status = JSON.stringify({
-    header: { cluster_id: '1', member_id: '2' },
-    leader: '2',
-    raftIndex: '3',
-    raftAppliedIndex: '3',
-  });
-  const list = JSON.stringify({ members: [{ ID: '2', name: 'etcd-0' }] });
   let said = [status, list];
   answer = ({ url }, response) => response.end(said[url!.endsWith('status') ? 0 : 1]);
   const database = await etcdEngine(net, () => [pod], { port: 18082 });
   await observed(database, ({ members }) => members[0]?.health === 'healthy');
 
-  const spoilt = (text: string) =>
+  const bad = (text: string) =>
     fc.oneof(
-      cutShort(text),
-      fc.json(),
-      fc.string({ unit: 'binary' }).map((noise) => `hush${noise}`),
+      { arbitrary: spoilt(text), weight: 3 },
       fc.constantFrom('2', '"-2"', '"2e3"', 'null', `"${'9'.repeat(99)}"`).map((id) => text.replace('"2"', id)),
     );
-  const answers = fc.oneof(fc.tuple(spoilt(status), fc.constant(list)), fc.tuple(fc.constant(status), spoilt(list)));
+  const answers = fc.oneof(fc.tuple(bad(status), fc.constant(list)), fc.tuple(fc.constant(status), bad(list)));
   await fc.assert(
     fc.asyncProperty(answers, async (pair) => {
       said = pair;
       const seen = await database.engine.observe(database.subject());
-      expect(seen).toEqual({ members: [], quorums: [], error: expect.stringMatching(/not etcd's|did not answer/) });
+      expect(seen).toEqual({
+        members: [],
+        quorums: [],
+        error: expect.stringMatching(/not etcd's|more than 1024 KiB|did not answer/),
+      });
       expect(seen.error).not.toContain('hush');
     }),
+    {
+      examples: [
+        [[oversized(status), list]],
+        [[status, oversized(list)]],
+        [[status, list.replace('etcd-0', 'x'.repeat(9999))]],
+      ],
+    },
   );
 });
 
-describe("HAProxy's answers", () => {
-  const STATE =
-    '1\n# be_id be_name srv_name srv_addr srv_op_state srv_admin_state srv_uweight srv_check_state srv_fqdn\n' +
-    '3 db db-0 10.0.0.1 2 8 1 6 -\n3 db db-1 10.0.0.2 0 32 1 6 db-1.db\n\n';
-  const STAT = '# pxname,svname,scur,qcur,\ndb,db-0,12,1,\ndb,db-1,0,0,\n\n';
-
-  test('are read by column name', () => {
-    expect(parseServers(STATE)).toMatchObject([
-      { name: 'db-0', address: '10.0.0.1', drained: true, excluded: true, up: true },
-      { name: 'db-1', address: undefined, maint: false, excluded: false, up: false },
-    ]);
-    expect(Object.fromEntries(parseLoad(STAT)!)).toEqual({ 'db-0': 13, 'db-1': 0 });
-  });
-
-  test('cut short anywhere, are refused whole', () => {
-    fc.assert(fc.property(cutShort(STATE), (text) => parseServers(text) === undefined));
-    fc.assert(fc.property(cutShort(STAT), (text) => parseLoad(text) === undefined));
-  });
-
-  test('never give an idle server for a count that is no number', () => {
-    const noise = fc.string().filter((text) => !/^\d+(,|$)/.test(text));
-    fc.assert(fc.property(noise, (cell) => parseLoad(STAT.replace('12', () => cell)) === undefined));
-  });
-
-  test('a name is one word of one command, or it is refused', () => {
-    const names = fc.string({ unit: fc.constantFrom(...'ab-0;\n\r \\<\t\0é'), minLength: 1, maxLength: 4 });
-    fc.assert(
-      fc.property(names, (name) => {
-        const line = () => commandLine([['set', 'server', name]]);
-        if (/^[ab0-]+$/.test(name)) expect(line()).toBe(`set server ${name}\n`);
-        else expect(line).toThrow('cannot be part of an HAProxy command');
-      }),
+test('a hook says yes only on a whole answer, and nothing else that a pod says is thrown or quoted', async () => {
+  const whole = '{"raft":{"state":"synced"}}';
+  const caughtUp = {
+    http: { port: 18082, path: '/' },
+    expect: { field: 'raft.state', equals: 'synced' },
+    timeout: '1m',
+  };
+  const set = setWith('etcd', [{ name: 'db' }], {}, 1);
+  const engine = await (await recognise(set, enginePolicy.parse({ type: 'hooks', caughtUp }), accessTo())).open!();
+  net.defer(() => engine.close!());
+  const observe = (text: string) => {
+    answer = (_request, response) => response.end(text);
+    return engine.observe({ set, pods: [pod] });
+  };
+  expect((await observe(whole)).members).toMatchObject([{ health: 'healthy' }]);
+  const check = async (text: string) => {
+    const seen = await observe(text);
+    expect(seen.error ?? seen.members[0].detail).toMatch(
+      /etcd-0 (did not answer in JSON|says that|answered with more)/,
     );
-  });
+    expect(JSON.stringify(seen)).not.toContain('hush');
+  };
+  await fc.assert(fc.asyncProperty(spoilt(whole), check), { examples: [[oversized(whole)], ['['.repeat(100_000)]] });
 });

@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { BSON } from 'mongodb';
 import { once } from 'node:events';
 import { createServer, type Socket } from 'node:net';
+import { deflateSync } from 'node:zlib';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { patientAtFirst } from '../../../agent/engines/answer.js';
 import { recognise } from '../../../agent/engines/index.js';
@@ -81,6 +82,17 @@ describe('on the wire', () => {
     await observe('redis-sentinel', flood('*30000000\r\n'.repeat(1000)));
     await observe('mongodb', (socket) => socket.write(Buffer.alloc(4)));
     expect(await observe('mongodb', flood('\xff\xff\xff\x7f'))).toMatch(/larger than 1 MiB|did not answer/);
+  });
+
+  test('mongodb: a compressed reply, which could inflate to any size, is refused', async () => {
+    const error = await observe('mongodb', (socket, request) => {
+      const body = mongoReply(request, { ...HELLO, setName: undefined }).subarray(16);
+      const reply = Buffer.concat([Buffer.alloc(24), Buffer.of(2), deflateSync(body)]);
+      const header = [reply.length, 1, request.readInt32LE(4), 2012, 2013, body.length];
+      header.forEach((field, at) => reply.writeInt32LE(field, at * 4));
+      socket.write(reply);
+    });
+    expect(error).toMatch(/^no member could be asked/);
   });
 
   test('a server that repeats the password does not get it into a message', async () => {

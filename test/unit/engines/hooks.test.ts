@@ -45,7 +45,8 @@ describe('HTTP hooks', () => {
         else {
           void text(request).then((body) => {
             transfers.push(`${NAMES[index]} ${request.method} ${body}`);
-            response.writeHead(transferStatus).end();
+            if (transferStatus) response.writeHead(transferStatus).end();
+            else request.socket.destroy();
           });
         }
       });
@@ -88,6 +89,13 @@ describe('HTTP hooks', () => {
     expect(transfers).toEqual(['db-1 POST {"to":"db-2"}']);
     transferStatus = 409;
     await expect(engine.handOver(subject, 'db-1', ['db-2'])).rejects.toThrow('answered HTTP 409');
+  });
+
+  test('a hand-over whose connection drops is not sent again', async () => {
+    const { engine } = await open(HTTP);
+    transferStatus = 0;
+    await expect(engine.handOver(subject, 'db-1', ['db-2'])).rejects.toThrow('closed the connection');
+    expect(transfers).toHaveLength(1);
   });
 
   test('incident 18: two members that claim to lead are a conflict', async () => {

@@ -70,3 +70,12 @@ test.each([
   expect(seen.conflict).toBe(conflict);
   expect(seen.members.filter(({ role }) => role === 'leader')).toHaveLength(1);
 });
+
+test('incident 18: a replica set of one is not believed while the other pods are silent', () => {
+  const seen = judged(({ greetings, settings }) => {
+    greetings.pop();
+    settings.splice(1);
+    greetings[1].answer = greetings[2].answer = { ...absent('did not answer'), health: 'unknown' };
+  });
+  expect(seen).toEqual({ members: [], quorums: [], error: expect.stringMatching(/^no answer from m-1 and m-2/) });
+});

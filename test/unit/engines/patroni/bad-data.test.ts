@@ -1,17 +1,16 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { parseConfiguration } from '../../../../agent/engines/patroni/configuration.js';
+import { oversized, spoilt } from '../../../contracts/garbage.js';
 import { mockPatroni, PASSWORD } from './mock.js';
 
 const HEALTH = '{"state":"running","role":"replica","patroni":{"scope":"db"},"xlog":{"replayed_location":100000000}}';
 const CLUSTER = '{"members":[{"name":"db-0","role":"leader","state":"running"}]}';
 const garbage = (whole: string) =>
   fc.oneof(
-    fc.nat(whole.length - 1).map((length) => whole.slice(0, length)),
+    { arbitrary: spoilt(whole), weight: 3 },
     fc.uint8Array().map((bytes) => Buffer.from(bytes)),
-    fc.json(),
   );
-const oversized = (whole: string) => whole + ' '.repeat(2 * 1024 * 1024);
 
 it('counts a member whose answer is truncated, malformed or oversized as unknown, and says which', async () => {
   const db = await mockPatroni();

@@ -112,3 +112,8 @@ test('with no Sentinel to ask there is an error, and no quorum to price a budget
   const seen = judged(({ survey }) => survey.sentinels.forEach((one) => (one.answer = absent('refused'))));
   expect(seen).toMatchObject({ error: 'no Sentinel could be asked: refused', quorums: [] });
 });
+
+test('a primary that is still fenced is unsettled, since it would refuse writes once a replica goes', () => {
+  const seen = judged(({ survey }) => (survey.servers[0].answer.value.rule = { replicas: 1, lag: 10, fenced: true }));
+  expect(seen.unsettled).toMatch(/^r-0 is still fenced.*min-replicas-to-write to 1 .*min-replicas-max-lag to 10$/);
+});

@@ -24,18 +24,22 @@ async function expectOwnSettings(db: Database) {
   }
 }
 
+async function expectCleanHandOver(db: Database) {
+  const { leader, followers } = await db.whole();
+  const load = await db.load();
+  await db.engine.handOver(db.subject(), leader, followers);
+  await db.engine.tidy!(db.subject());
+  await load.flowing();
+  expect(await load.stop()).toMatchObject({ failed: [], lost: 0 });
+  expect(followers).toContain(await db.leader());
+}
+
 describe.each(Object.entries(PROGRAMS))('%s', (name, program) => {
   const db = useRedis(program);
   engineContract(`${name} with Sentinel`, () => db);
 
   test('a hand-over under load fails no write, loses none, and puts every setting back', async () => {
-    const { leader, followers } = await db.whole();
-    const load = await db.load();
-    await db.engine.handOver(db.subject(), leader, followers);
-    await db.engine.tidy!(db.subject());
-    await load.flowing();
-    expect(await load.stop()).toMatchObject({ failed: [], lost: 0 });
-    expect(followers).toContain(await db.leader());
+    await expectCleanHandOver(db);
     await expectOwnSettings(db);
   });
 });
@@ -215,14 +219,8 @@ describe('Redis in trouble', () => {
   });
 
   test('where CONFIG is not permitted, a hand-over still loses nothing', async () => {
-    const { leader, followers } = await db.whole();
     // Sentinel needs CONFIG REWRITE.
     for (const pod of db.names) await db.ask(pod, 'ACL', 'SETUSER', 'default', '-config|get', '-config|set');
-    const load = await db.load();
-    await db.engine.handOver(db.subject(), leader, followers);
-    await db.engine.tidy!(db.subject());
-    await load.flowing();
-    expect(await load.stop()).toMatchObject({ failed: [], lost: 0 });
-    expect(followers).toContain(await db.leader());
+    await expectCleanHandOver(db);
   });
 });

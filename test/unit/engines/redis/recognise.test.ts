@@ -98,6 +98,6 @@ test('a password in the pod spec is not repeated in what is found', async () => 
     layouts['sentinels alone'].containers[0],
   ];
   const { found } = await recognise(setWith('cache', containers), { type: 'auto' }, accessTo());
-  expect(found).toContain('password from the spec');
+  expect(found).toContain('password from the pod spec');
   expect(found).not.toContain('hunter2');
 });
