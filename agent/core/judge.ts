@@ -1,7 +1,7 @@
 import { formatDuration } from '../../shared/duration.js';
 import type { Step } from '../../shared/run/state.js';
 import { fail, halt } from './failure.js';
-import { describeUnready, memberIn, memberTrouble, outdated, podNamed, type PodView } from './observation.js';
+import { describeUnready, memberIn, memberTrouble, outdated, podNamed, slots, type PodView } from './observation.js';
 import { awaitsPeers, isStarved } from './order.js';
 import { include } from './routing.js';
 import {
@@ -30,6 +30,14 @@ export function failOnRestart(t: Turn, pod: PodView): Next {
   return fail(t, { reason: 'ContainerRestarted', message, pod: pod.name, container }, logsOf);
 }
 
+/** Under OrderedReady, the controller creates no pod above one that is not Ready. An install judges that one itself. */
+const heldUpBy = ({ obs, run }: Turn, { index }: Step): string | undefined =>
+  obs.set.parallel || run.action === 'install'
+    ? undefined
+    : slots(obs.set)
+        .slice(0, index)
+        .find((name) => !podNamed(obs, name)?.ready);
+
 /** Waits in `phase` for a pod that is not available, and fails it at `readyTimeout`. */
 function awaitPod(t: Turn, step: Step, phase: 'start' | 'catch-up' | 'promote', why: string): Next {
   enterPhase(t, step, phase);
@@ -43,9 +51,9 @@ function awaitPod(t: Turn, step: Step, phase: 'start' | 'catch-up' | 'promote', 
   // A read that fails is no evidence against the pod.
   if (phase === 'catch-up' && unasked) return halt(t, { reason: 'MemberUnknown', message });
   const pod = podNamed(t.obs, step.pod);
-  // Nor is a pod that someone else has taken away, as with a lost node, evidence against the revision.
+  // Nor is a pod that someone else has taken away, as with a lost node, or that waits for another, evidence against the revision.
   const away = step.kind === 'check' && t.run.action !== 'install' && (!pod || pod.terminating);
-  if (away) return halt(t, { reason: 'PodMissing', message });
+  if (away || (!pod && heldUpBy(t, step))) return halt(t, { reason: 'PodMissing', message });
   const container = pod?.trouble?.container;
   const logsOf = container ? { pod: step.pod, container, previous: false } : undefined;
   return fail(t, { reason: phase === 'start' ? 'NotReady' : 'NotCaughtUp', message, pod: step.pod, container }, logsOf);
@@ -99,7 +107,11 @@ function awaitAvailable(t: Turn, step: Step, pod: PodView): Next | undefined {
 export function judge(t: Turn, step: Step): Next {
   const { run } = t;
   const pod = podNamed(t.obs, step.pod);
-  if (!pod || pod.terminating) return awaitPod(t, step, 'start', describeUnready(step.pod, pod));
+  if (!pod || pod.terminating) {
+    const lower = pod ? undefined : heldUpBy(t, step);
+    const order = lower ? `, and is created only once ${lower} is Ready` : '';
+    return awaitPod(t, step, 'start', describeUnready(step.pod, pod) + order);
+  }
   if (step.kind !== 'add' && pod.revision !== run.revision) return abandonStep(t, 'it is on another revision');
 
   if (step.judged?.uid !== pod.uid) {

@@ -10,7 +10,7 @@ import type { Context } from '../context.js';
 import { restingPartition } from '../core/pin.js';
 import type { Trouble } from '../core/status.js';
 import type { Note } from '../core/turn.js';
-import { about, withStart, withTemplates } from './ledger.js';
+import { about, withEvents, withStart, withTemplates } from './ledger.js';
 import { lockedOut, type Lock } from './lock.js';
 import { draftRun, uninstalls, type Draft } from './planner.js';
 import type { Recorder } from './recorder.js';
@@ -42,6 +42,14 @@ function opening(run: Run): Note[] {
     notes.push({ level: 'warning', reason: 'GateSkipped', message: `Gate ${gate} is skipped, as ${run.actor} asked` });
   return notes;
 }
+
+/** The caller's write may have landed before the mark was lost, and then the caller is waiting for a result. */
+const lostMark = (set: string, { id }: Run): Note => ({
+  level: 'warning',
+  reason: 'RunAborted',
+  message: `Run ${id} did not start, since its mark is gone from ${set}. Its change may be pending: see \`kubectl dbops rollout status ${set}\`.`,
+  result: 'aborted',
+});
 
 /** Where runs begin and people steer them. Its caller has proved the right, and makes one call at a time. */
 export class Desk {
@@ -98,20 +106,28 @@ export class Desk {
     const { reserved: run, set: name } = this.recorder.journal;
     if (!run) return;
     const over = cancel || clock.now() >= run.stageSince + RESERVATION_MS;
+    let unmarked = false;
     if (over) {
       // The caller's write tests for the same mark, so exactly one of the two lands.
-      await kube
-        .patch('statefulsets', name, { type: 'json', body: unmarkOps(reservedMark(run.id)) })
-        .catch((error: unknown) => {
-          if (!hasStatus(error, 404, 422)) throw error;
-        });
+      try {
+        await kube.patch('statefulsets', name, { type: 'json', body: unmarkOps(reservedMark(run.id)) });
+        unmarked = true;
+      } catch (error) {
+        if (!hasStatus(error, 404, 422)) throw error;
+      }
       await cache.sets.read(name);
     }
     const set = cache.sets.get(name);
     if (set && annotationOf(set, ANNOTATION.run) === run.id) {
       await this.recorder.save(withStart(this.recorder.journal, run, opening(run), clock.now()));
     } else if (over) {
-      await this.recorder.save(withTemplates({ ...this.recorder.journal, reserved: undefined }, []));
+      const journal = withEvents(
+        this.recorder.journal,
+        run.id,
+        unmarked || cancel ? [] : [lostMark(name, run)],
+        clock.now(),
+      );
+      await this.recorder.save(withTemplates({ ...journal, reserved: undefined }, []));
       await this.lock.release();
     }
   }

@@ -43,15 +43,18 @@ export function withTemplates(journal: Journal, offered: (PodTemplate | undefine
   return { ...journal, templates: Object.fromEntries(Object.entries(known).filter(([hash]) => named.includes(hash))) };
 }
 
+export function withEvents(journal: Journal, run: string, notes: Note[], now: number): Journal {
+  if (notes.length === 0) return journal;
+  const events = notes.map(({ logsOf, ...note }, index) => ({ ...note, seq: journal.seq + index + 1, run, at: now }));
+  return {
+    ...journal,
+    seq: journal.seq + events.length,
+    events: newest([...journal.events, ...events], LIMITS.eventBytes),
+  };
+}
+
 export function withProgress(journal: Journal, run: Run, notes: Note[], now: number): Journal {
-  const events = notes.map(({ logsOf, ...note }, index) => ({
-    ...note,
-    seq: journal.seq + index + 1,
-    run: run.id,
-    at: now,
-  }));
-  const next = { ...journal, run, seq: journal.seq + events.length };
-  if (events.length > 0) next.events = newest([...journal.events, ...events], LIMITS.eventBytes);
+  const next = { ...withEvents(journal, run.id, notes, now), run };
   const { result, summary = '' } = run;
   if (result === undefined || journal.run?.result !== undefined) return next;
 

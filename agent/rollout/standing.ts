@@ -19,7 +19,9 @@ export interface Standing {
 }
 
 const DEFAULTS = resolvePolicy();
-const MAX_PARSED = 500;
+/** In characters, and not in entries: a request to the webhook can bring a text of any size. */
+const MAX_PARSED = 500_000;
+let parsedSize = 0;
 const parsed = new Map<string, Pick<Standing, 'document' | 'policy'> | DbopsError>();
 
 function parse(text: string, set: string): Pick<Standing, 'document' | 'policy'> | DbopsError {
@@ -33,7 +35,13 @@ function parse(text: string, set: string): Pick<Standing, 'document' | 'policy'>
     if (!(error instanceof DbopsError)) throw error;
     result = error;
   }
-  if (parsed.size >= MAX_PARSED) parsed.clear();
+  // The parsed policy takes room too, however short its text is.
+  const size = key.length + 1000;
+  if (parsedSize + size > MAX_PARSED) {
+    parsed.clear();
+    parsedSize = 0;
+  }
+  parsedSize += size;
   parsed.set(key, result);
   return result;
 }

@@ -152,3 +152,28 @@ scenario('a journal write whose answer is lost still leaves each Event once', { 
   expect(stored).toContain('RunSucceeded');
   expect(s.world.events.map(({ reason }) => reason)).toEqual(stored);
 });
+
+scenario('a pod that waits for a lower one is no reason to remediate', { policy: UNINSTALL }, async (s) => {
+  await s.ask(s.ann.rollout('v2'));
+  await s.reach(/deletes db-2/);
+  s.given('db-0 fails its probe for 11 minutes', () => s.kubelet.failProbe('db-0', 11 * 60_000));
+  expect((await s.end()).failure).toMatchObject({
+    reason: 'PodMissing',
+    message: expect.stringContaining('db-2 does not exist, and is created only once db-0 is Ready'),
+  });
+  await s.reach(/creates db-2/);
+  expect(await s.complete(s.ann.retry())).toMatchObject({ result: 'succeeded' });
+});
+
+scenario('a caller whose mark is dropped before the agent sees it still gets a result', {}, async (s) => {
+  s.cluster.api.listeners.push(({ by, before, after }) => {
+    if (by !== 'ann' || before.spec === after.spec) return;
+    s.killAgent();
+    const body = { metadata: { annotations: { 'dbops.dev/run': null } } };
+    s.given('the mark is dropped', () => s.cluster.api.patch('helm', 'statefulsets', 'db', { type: 'merge', body }));
+  });
+  const { reservation } = await s.ask(s.ann.rollout('v2'));
+  await s.end();
+  expect(s.world.journal().events).toMatchObject([{ run: reservation.run, result: 'aborted' }]);
+  expect(s.taken).toEqual([]);
+});

@@ -69,7 +69,7 @@ function isOn(world: World, image: string) {
 }
 
 /** Whatever the faults have left, a good template must still get through. */
-async function recover(world: World): Promise<void> {
+async function recover(world: World, first = true): Promise<void> {
   const { api, database, setup } = world.cluster;
   const set = api.get('statefulsets', 'db');
   if (!set) return;
@@ -90,6 +90,8 @@ async function recover(world: World): Promise<void> {
   if (refused && !/could never allow/.test(refused)) fail(world, `a good template was refused: ${refused}`);
   if (refused) return;
   await tidy(world);
+  // Under OrderedReady, a pod that fails while a higher one is away keeps that from coming back, which halts the run.
+  if (first && world.journal().run.failure?.reason === 'PodMissing') return recover(world, false);
   if (world.journal().run.result !== 'succeeded' || !isOn(world, 'good'))
     fail(world, 'a good template did not get through');
   const partition = partitionOf(api.get('statefulsets', 'db'));

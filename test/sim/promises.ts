@@ -221,10 +221,13 @@ export class Promises {
   private checkQuorum(pod: string, how: string, ms: number) {
     const { voters } = this.cluster.database;
     if (voters.length < 3 || !voters.includes(pod) || !this.long(`member ${pod}`, true)) return;
-    const hidden = (other: string) => setOf(other) !== setOf(pod) || this.facts.get(`ready ${other}`)?.holds;
-    const out = voters.filter(
-      (other) => other !== pod && this.isOut(other, 'member', hidden(other) || ms === Infinity ? ms : RACE_MS),
-    );
+    const isOut = (other: string) => {
+      if (setOf(other) !== setOf(pod) || ms === Infinity) return this.isOut(other, 'member', ms);
+      if (!this.facts.get(`ready ${other}`)?.holds) return this.isOut(other, 'member', RACE_MS);
+      // A budget counts a pod from the moment that it turns Ready, and only from then on can a poll correct that.
+      return this.isOut(other, 'member', ms) && (how !== 'evicted' || this.long(`ready ${other}`, true, ms));
+    };
+    const out = voters.filter((other) => other !== pod && isOut(other));
     const need = Math.floor((voters.length - (how === 'removed' ? 1 : 0)) / 2) + 1;
     const quorate = voters.length - out.length > voters.length / 2;
     if (quorate && voters.length - 1 - out.length < need)

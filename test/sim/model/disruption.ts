@@ -24,7 +24,7 @@ export class Disruption {
     return this.cluster.api.list(BUDGETS).filter(({ spec }) => matches(spec.selector.matchLabels, pod));
   }
 
-  /** True if it is granted. The pod is deleted `deleteMs` later. */
+  /** True if it is granted. One that a budget counts is carried out `deleteMs` later. */
   evict(name: string, deleteMs = 5) {
     const { api } = this.cluster;
     const pod = api.get('pods', name);
@@ -33,7 +33,8 @@ export class Disruption {
     if (second) return false;
     const { status = {}, metadata } = budget ?? {};
     const spare = !isReady(pod) && status.desiredHealthy > 0 && status.currentHealthy >= status.desiredHealthy;
-    if (budget && !spare) {
+    const counted = budget && !spare;
+    if (counted) {
       if (status.observedGeneration !== metadata.generation || status.disruptionsAllowed < 1) return false;
       api.setStatus('eviction', BUDGETS, metadata.name, {
         ...status,
@@ -42,9 +43,12 @@ export class Disruption {
       });
     }
     this.cluster.emit('evicted', name, budget);
-    this.cluster.after(deleteMs, () => {
+    const remove = () => {
       if (api.get('pods', name)?.metadata.uid === pod.metadata.uid) api.delete('eviction', 'pods', name);
-    });
+    };
+    // The API server deletes a pod that it has let off only at the version that it judged, so that is one moment.
+    if (counted || (!budget && pod.status.phase !== 'Pending')) this.cluster.after(deleteMs, remove);
+    else remove();
     return true;
   }
 
