@@ -9,6 +9,7 @@ import {
   podNamed,
   slots,
   unreachable,
+  type Observation,
   type Seen,
 } from './observation.js';
 import { awaitsPeers, isOutage, isStarved, mustHandOver, successors } from './order.js';
@@ -134,13 +135,16 @@ export const staleClaims = (obs: Seen, pod: string): string[] =>
     ? obs.set.claimTemplates.map((claim) => `${claim}-${pod}`).filter((claim) => obs.claims.includes(claim))
     : [];
 
+export const siblingAtWork = ({ sibling }: Observation): string | undefined =>
+  sibling && `${sibling}, a part of the same database, has a step under way`;
+
 const RULES: Record<GateName, Gate> = {
   'pods-ready': podsReady,
   'members-healthy': membersHealthy,
   quorum,
   'single-leader': singleLeader,
   successor,
-  'shared-quorum': ({ obs }) => obs.sibling && `${obs.sibling}, a part of the same database, has a step under way`,
+  'shared-quorum': ({ obs }) => siblingAtWork(obs),
   'replica-count': ({ obs: { set } }) =>
     set.replicas === set.intended
       ? undefined

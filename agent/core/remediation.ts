@@ -3,6 +3,7 @@ import { remediationFor } from '../../shared/policy/resolve.js';
 import type { RunAction } from '../../shared/run/record.js';
 import { diffTemplates } from './diff.js';
 import { command, finish, halt, hasRetry, retryAs } from './failure.js';
+import { siblingAtWork } from './gates.js';
 import { pinAll } from './pin.js';
 import { abandonStep, act, due, enterStage, limit, suspectUnproven, tell, waitFor, warn, withError } from './turn.js';
 import type { AnyTurn, Next, Turn } from './turn.js';
@@ -91,6 +92,16 @@ export function uninstall(t: AnyTurn): Next {
     if (obs.set.deletesVolumes.whenDeleted) {
       return halt(t, { reason: 'VolumesAtRisk', message: 'an uninstall would now delete volumes, so it was not done' });
     }
+    // Its members vote in the other part's quorum too.
+    const message = run.skippedGates.includes('shared-quorum') ? undefined : siblingAtWork(obs);
+    if (message) {
+      run.blockedSince ??= t.now;
+      return {
+        wait: { key: 'gate/shared-quorum', gate: 'shared-quorum', message: `the uninstall must wait: ${message}` },
+      };
+    }
+    // That wait has no limit, so the time-out starts after it.
+    if (run.blockedSince !== undefined) enterStage(t, 'uninstall');
     return giveUpAfterTimeout(t, 'the set could not be deleted') ?? act({ kind: 'delete-set' });
   }
   if (!obs.set && obs.pods.length > 0) {

@@ -2,7 +2,7 @@ import { expect } from 'vitest';
 import { KubeError } from '../../shared/kube/api.js';
 import { templateOf } from '../sim/model/objects.js';
 import { Person } from '../sim/person.js';
-import { scenario } from './stage.js';
+import { job, scenario } from './stage.js';
 
 const UNINSTALL = { upgrade: { remediation: { strategy: 'uninstall' } } };
 
@@ -176,4 +176,15 @@ scenario('a caller whose mark is dropped before the agent sees it still gets a r
   await s.end();
   expect(s.world.journal().events).toMatchObject([{ run: reservation.run, result: 'aborted' }]);
   expect(s.taken).toEqual([]);
+});
+
+scenario('an uninstall waits for the step of another part of the database', { replicas: 4, sibling: 2 }, async (s) => {
+  const policy = { ...UNINSTALL, test: { enable: true, jobs: [job('fail')] } };
+  await s.ask(new Person(s.world, 'ann', 'far').rollout('v2', { policy }));
+  await s.reach(/Replacing far-0/);
+  await s.ask(s.ann.rollout('v2', { pauseAfter: 1, policy: { rollout: { minReady: '11m' } } }));
+  await s.reach(/deletes StatefulSet far/);
+  expect(s.run.steps).toMatchObject([{ pod: 'db-3', result: 'done' }]);
+  await s.ask(s.ann.control('abort'));
+  await s.until(() => s.world.journal('far').run.result === 'uninstalled');
 });
