@@ -36,8 +36,6 @@ const failed = (what: string) => (error: unknown) => log.warn({ error: messageOf
 const stop = new AbortController();
 setMaxListeners(0, stop.signal);
 for (const signal of ['SIGTERM', 'SIGINT']) process.on(signal, () => stop.abort());
-// One set's driver must not take the care of all the others down with it.
-process.on('unhandledRejection', failed('a failure was not handled'));
 
 const client = inCluster();
 const leadership = new Leadership(client, clock, `${process.env.POD_NAME}/${process.env.POD_UID}`);
@@ -74,6 +72,9 @@ const [commands] = await Promise.all([
   serveCommands(PORTS.commands, () => (stop.signal.aborted ? undefined : working?.service), log),
   serveHealth(PORTS.health, () => working?.fleet.all().map((worker) => worker.status()), overrides),
 ]);
+// One set's driver must not take the care of all the others down with it. No sooner, since this file is loaded by
+// `import()`: a failure above is a rejection too, and must end the process.
+process.on('unhandledRejection', failed('a failure was not handled'));
 log.info({ version: VERSION }, 'waiting for the lead');
 await leadership.acquire(stop.signal, failed('the lead could not be taken'));
 if (stop.signal.aborted) process.exit(0);

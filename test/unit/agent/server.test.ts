@@ -9,6 +9,7 @@ import type { Service } from '../../../agent/server/connection.js';
 import { Feed } from '../../../agent/server/feed.js';
 import { DbopsError } from '../../../shared/errors.js';
 import { clientFrame, decodeFrame, MAX_FRAME_BYTES } from '../../../shared/protocol/frames.js';
+import { Process } from '../../support/process.js';
 import { rawClient } from '../../support/raw-client.js';
 
 const quiet = () => {};
@@ -129,4 +130,10 @@ test('a viewer that stops reading has one frame waiting, and misses nothing once
   await expect.poll(() => sent).toEqual([0, ...events.map(({ seq }) => seq)]);
   feed.close();
   expect(worker.listeners.size).toBe(0);
+});
+
+test('an agent that cannot start ends with a failure, loaded as its pod loads it', async () => {
+  const command = [process.execPath, '--import', 'tsx', '-e', "import('./agent/main.ts')"];
+  const { stderr } = await new Process(command, { env: { KUBERNETES_SERVICE_HOST: '' } }).exits(1);
+  expect(stderr).toContain('The agent runs only in a pod');
 });
