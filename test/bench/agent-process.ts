@@ -14,7 +14,7 @@ export async function agentProcess(ns: Namespace) {
     .trim()
     .split('\n')
     .map((line) => line.split(' ').map(Number));
-  if (processes.length === 0) throw new Error(`No Node process in ${metadata.name}`);
+  if (!output.trim()) throw new Error(`No Node process in ${metadata.name}`);
   // proc(5) numbers the fields of stat from 1. "VmRSS: N kB" comes before them.
   const field = (number: number) => processes.map((words) => words[number + 2]);
   return {

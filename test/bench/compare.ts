@@ -1,5 +1,6 @@
+import type { Writes } from '../support/load.js';
 import type { Namespace } from '../support/namespace.js';
-import type { Writes } from '../support/writers.js';
+import { useStrategy } from '../support/rollout.js';
 import { atMost, spread, sum, timed, type Row } from './section.js';
 
 /** A database under load, as far as a comparison needs to know it. */
@@ -23,8 +24,7 @@ export interface Rollout extends Writes {
 export async function rollUnderLoad(ns: Namespace, workload: Workload, way: Way, echo = false): Promise<Rollout> {
   const { set, flags } = workload;
   // kubectl restarts nothing under OnDelete.
-  const type = way === 'kubectl' ? 'RollingUpdate' : way;
-  await ns.patch(`statefulsets/${set}`, { spec: { updateStrategy: { type, rollingUpdate: null } } });
+  await useStrategy(ns, set, way === 'kubectl' ? 'RollingUpdate' : way);
   const commands =
     way === 'kubectl'
       ? ['restart', 'status'].map((verb) => ['kubectl', 'rollout', verb, `statefulset/${set}`])

@@ -1,13 +1,13 @@
 import { expect, test } from 'vitest';
-import { agentPod } from '../support/agent.js';
+import { agentPod, connectToAgent, forwardToAgent } from '../support/agent.js';
 import { deployPlain } from '../support/plain-set.js';
+import { shellJob } from '../support/policy.js';
 import { rawClient } from '../support/raw-client.js';
 import { useNamespace } from '../support/suite.js';
-import type { User } from '../support/user.js';
 
 const ns = useNamespace('access', (ns) =>
   Promise.all([
-    deployPlain(ns, 'mine', { replicas: 1 }),
+    deployPlain(ns, 'mine', { replicas: 1, probe: true }),
     deployPlain(ns, 'theirs', { replicas: 1 }),
     ns.dbops('install'),
   ]),
@@ -24,24 +24,12 @@ const onSet = (name: string, ...verbs: string[]) => ({
   verbs,
 });
 const generation = async (name: string) => (await ns.get(`statefulsets/${name}`)).metadata.generation;
-const restartOf = (set: string, more = {}) => ({
+const scaleOf = (set: string, more = {}) => ({
   set,
   intent: { kind: 'scale', replicas: 2 },
   actor: 'someone',
   ...more,
 });
-
-async function forward(user: User) {
-  const tunnel = user.spawn(`kubectl port-forward --address=127.0.0.1 ${(await agentPod(ns)).metadata.name} :7070`);
-  return Number((await tunnel.printed(/127\.0\.0\.1:(\d+)/))[1]);
-}
-
-async function connect(user: User) {
-  const client = await rawClient(await forward(user));
-  ns.defer(() => client.socket.terminate());
-  expect(await client.hello()).toMatchObject({ type: 'welcome' });
-  return client;
-}
 
 test('a viewer can start, stop and change nothing', async () => {
   const viewer = await ns.user('viewer', 'view');
@@ -58,7 +46,7 @@ test('a viewer can start, stop and change nothing', async () => {
 
 test('one who may only port-forward can look, and no claim or copied proof lets them do more', async () => {
   await ns.dbops('rollout restart theirs --pause-after 0 --detach');
-  const client = await connect(await ns.user('tunneller', CONNECT));
+  const client = await connectToAgent(ns, await ns.user('tunneller', CONNECT));
   expect(await client.request('status', { set: 'theirs' })).toMatchObject({ type: 'result' });
   const refused = { type: 'error', kind: 'refused', message: expect.stringContaining('was not proved') };
   const claim = ({ id, type }) => (expect(type).toBe('challenge'), client.ask({ type: 'proof', id, written: true }));
@@ -66,7 +54,7 @@ test('one who may only port-forward can look, and no claim or copied proof lets 
   expect(await claim(await client.request('control', { set: 'theirs', verb: 'abort', actor: 'x' }))).toMatchObject(
     refused,
   );
-  expect(await claim(await client.request('reserve', restartOf('mine')))).toMatchObject(refused);
+  expect(await claim(await client.request('reserve', scaleOf('mine')))).toMatchObject(refused);
   const { run } = (await client.request('status', { set: 'theirs' })).result.sets[0];
   expect(await client.request('cancel', { set: 'theirs', run: run.id })).toMatchObject({
     type: 'error',
@@ -75,10 +63,10 @@ test('one who may only port-forward can look, and no claim or copied proof lets 
 
   // Merely planning with this policy would send a password.
   const engine = { type: 'etcd', auth: { username: 'root', password: { name: 'prod', key: 'password' } } };
-  expect(await claim(await client.request('plan', restartOf('mine', { policy: { engine } })))).toMatchObject(refused);
+  expect(await claim(await client.request('plan', scaleOf('mine', { policy: { engine } })))).toMatchObject(refused);
 
   // Someone else's true proof stands on the set, and is good for their request only, once.
-  const admin = await connect(ns);
+  const admin = await connectToAgent(ns);
   const pause = { set: 'theirs', verb: 'pause', actor: 'admin' };
   const { id, key, value } = await admin.request('control', pause);
   const prove = () =>
@@ -131,5 +119,31 @@ test('another pod cannot reach the command port, and a browser is refused', asyn
     (await ns.spawn(`kubectl exec mine-0 -- wget -qO- http://${status.podIP}:${port}/healthz`).result).output;
   expect(await knock(8080)).toContain('ok');
   expect(await knock(7070)).toContain('refused');
-  await expect(rawClient(await forward(ns), { origin: 'https://example.com' })).rejects.toThrow('403');
+  await expect(rawClient(await forwardToAgent(ns), { origin: 'https://example.com' })).rejects.toThrow('403');
+});
+
+test("a policy can name no host and not the agent's key, and a redirect is not followed", async () => {
+  const plan = async (http: object, exit: number) => {
+    const ready = { http: { port: 8000, path: '/ready' } };
+    const role = { http: { ...ready.http, ...http }, expect: { equals: 'leader' } };
+    const input = JSON.stringify({ engine: { type: 'hooks', caughtUp: ready, role, handOver: ready } });
+    return (await ns.dbops('rollout restart mine --dry-run --policy -', { input, exit })).output;
+  };
+  expect(await plan({ host: 'theirs-0' }, 2)).toContain('host');
+  const headers = { authorization: { secret: { name: 'dbops-agent-key', key: 'key' } } };
+  expect(await plan({ headers }, 3)).toContain("is the agent's own");
+
+  // The server sends /moved on to /moved/, which would answer 200.
+  await ns.kubectl(['exec', 'mine-0', '--', 'sh', '-c', 'mkdir /tmp/moved; touch /tmp/moved/index.html']);
+  expect(await plan({ path: '/moved' }, 3)).toContain('answered HTTP 302');
+});
+
+test("a container's log reaches the terminal as text", async () => {
+  const jobs = [shellJob('loud', String.raw`printf 'clear\033[2J and\033]0;title\007 beep\n'; exit 1`)];
+  const policy = ns.file('loud.yaml', { before: { jobs } });
+  for (const command of [`rollout restart mine --policy ${policy}`, 'attach mine -o json']) {
+    const { output } = await ns.dbops(command, { exit: 1 });
+    expect(output).toMatch(/clear.* and.* beep/);
+    expect(output.replaceAll('\n', '')).not.toMatch(/\p{Cc}/u);
+  }
 });

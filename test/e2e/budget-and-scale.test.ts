@@ -4,6 +4,7 @@ import { deployEtcd, ETCD_POLICY, etcdMembers, etcdServing, moveEtcdLeader } fro
 import { evict, keepEvicting } from '../support/eviction.js';
 import { haproxyStates } from '../support/haproxy.js';
 import { watchPods } from '../support/pod-watch.js';
+import { report } from '../support/rollout.js';
 import { useNamespace } from '../support/suite.js';
 import { waitFor } from '../support/wait.js';
 import { startWriters } from '../support/writers.js';
@@ -11,7 +12,6 @@ import { startWriters } from '../support/writers.js';
 const ns = useNamespace('budget', (ns) => Promise.all([deployEtcd(ns), ns.dbops('install')]));
 const POLICY = `--policy ${ETCD_POLICY}`;
 const budget = () => ns.get('poddisruptionbudgets/etcd');
-const json = async (args: string) => JSON.parse((await ns.dbops(`${args} -o json`)).stdout);
 const allows = (count: number) =>
   waitFor(`the budget to allow ${count}`, async () => {
     const { metadata, status } = await budget();
@@ -41,7 +41,13 @@ test("incident 12: a chart's budget under another name is neither overlapped nor
 });
 
 test('--apply keeps a budget that the set owns, and repairs an edit and a deletion', async () => {
-  expect(await json('pdb etcd')).toMatchObject({ voters: 3, quorum: 2, minAvailable: 2, allowed: 1, kept: false });
+  expect(await report(ns, 'pdb etcd')).toMatchObject({
+    voters: 3,
+    quorum: 2,
+    minAvailable: 2,
+    allowed: 1,
+    kept: false,
+  });
   expect(await budget()).toBeUndefined();
 
   await ns.dbops('pdb etcd --apply');
@@ -70,7 +76,7 @@ test('incident 10: a drain gets no second member during a step, and one only bet
   const { lives, mostDown } = await pods.stop();
   expect(refused).toBeGreaterThan(0);
   // All three were Ready during the soak, so only the closed budget kept the eviction out.
-  const [step] = (await json('rollout history etcd')).runs.at(-1).steps;
+  const [step] = (await report(ns, 'rollout history etcd')).runs.at(-1).steps;
   expect(step).toMatchObject({ pod: 'etcd-2', result: 'done' });
   expect(grantedAt).toBeGreaterThanOrEqual(step.endedAt);
   expect(mostDown).toBe(1);
@@ -96,7 +102,7 @@ test('3 → 5 → 3 under load fails and loses no write, and keeps the volumes',
     expect(writes).toMatchObject({ failed: [], lost: 0 });
     expect(writes.acknowledged).toBeGreaterThan(0);
   }
-  expect(await json('pdb etcd')).toMatchObject({ voters: 3, learners: 0, applied: 2 });
+  expect(await report(ns, 'pdb etcd')).toMatchObject({ voters: 3, learners: 0, applied: 2 });
   expect(await ns.list('persistentvolumeclaims')).toHaveLength(5);
   for (const { servers } of await haproxyStates(ns)) expect(Object.values(servers)).not.toContain('DRAIN');
 });
@@ -104,7 +110,7 @@ test('3 → 5 → 3 under load fails and loses no write, and keeps the volumes',
 test('a stale volume is explained before any change', async () => {
   const { output } = await ns.dbops('scale etcd --replicas 4', { exit: 3 });
   expect(output).toContain('kubectl delete pvc data-etcd-3');
-  expect(await json('pdb etcd')).toMatchObject({ voters: 3, learners: 0 });
+  expect(await report(ns, 'pdb etcd')).toMatchObject({ voters: 3, learners: 0 });
   expect((await ns.get('statefulsets/etcd')).spec.replicas).toBe(3);
 });
 

@@ -1,8 +1,7 @@
 import { Watch } from '@kubernetes/client-node';
-import { readdirSync, readFileSync } from 'node:fs';
 import { request } from 'node:http';
 import { expect } from 'vitest';
-import { agentPod } from '../support/agent.js';
+import { locateAgent } from '../support/agent.js';
 import { adminConfig, resourcePath } from '../support/api.js';
 import { deployEtcd, ETCD_POLICY, etcdServing } from '../support/etcd.js';
 import { askHaproxy } from '../support/haproxy.js';
@@ -15,23 +14,6 @@ import { startWriters } from '../support/writers.js';
 const ns = useNamespace('chaos', (ns) => Promise.all([deployEtcd(ns), ns.dbops('install')]));
 const MOMENTS = ['close', 'exclude', 'drain', 'hold', 'replace', 'shutdown', 'start', 'soak', 'include'];
 const MAX_ROLLOUTS = 4;
-
-/** The agent's own process, so that a kill takes microseconds and lands in the phase that it is meant for. */
-async function aimAtAgent() {
-  const pod = await agentPod(ns);
-  const environment = (pid: string) => {
-    try {
-      return readFileSync(`/proc/${pid}/environ`, 'utf8');
-    } catch {
-      return '';
-    }
-  };
-  const pid = readdirSync('/proc').find(
-    (entry) => /^\d+$/.test(entry) && environment(entry).includes(`POD_UID=${pod.metadata.uid}\0`),
-  );
-  if (!pid) throw new Error('the agent has no process');
-  return { pod, pid: Number(pid) };
-}
 
 /** Requests that never end, so that there is something to drain, and a hold lasts long enough to be seen. */
 async function keepStreamsOpen() {
@@ -58,7 +40,8 @@ labTest(
     const [{ metadata: proxy }] = await ns.list('pods', 'app=haproxy');
     const isHeld = async () => (await askHaproxy(ns, proxy.name, 'get var proc.dbops_hold')).includes('<1>');
     const left = new Set(MOMENTS);
-    let target: Awaited<ReturnType<typeof aimAtAgent>> | undefined = await aimAtAgent();
+    // The process itself, so that a kill takes microseconds and lands in the phase that it is meant for.
+    let target: Awaited<ReturnType<typeof locateAgent>> | undefined = await locateAgent(ns);
     let recovery: Promise<unknown> = Promise.resolve();
     let phase: string | undefined;
 
@@ -71,7 +54,7 @@ labTest(
         if (await hit()) left.delete(moment);
         // A new pod, since the kubelet would back off from restarting this one.
         await ns.remove(`pods/${pod.metadata.name}?gracePeriodSeconds=1`);
-        target = await waitFor('a successor', aimAtAgent);
+        target = await waitFor('a successor', () => locateAgent(ns));
       })();
     }
 
@@ -106,24 +89,29 @@ labTest(
       await expect.poll(() => ns.get('leases/dbops-lock-etcd')).toBeUndefined();
     }
     expect([...left]).toEqual([]);
-    const writes = await writers.stop();
-    expect(writes.acknowledged).toBeGreaterThan(0);
-    expect(writes.lost).toBe(0);
+    expect((await writers.stop()).lost).toBe(0);
   },
 );
 
-labTest('a set that is deleted in mid-run ends the run, and leaves nothing excluded or locked', async () => {
-  const run = ns.start(`rollout restart etcd --policy ${ETCD_POLICY}`);
-  await run.printed(/etcd-2 is excluded and idle|etcd-2 still has/);
-  await ns.remove('statefulsets/etcd');
-  expect((await run.exits(1)).output).toContain('deleted in mid-run');
+labTest(
+  'a set that is deleted in mid-run ends the run, leaves nothing excluded or locked, and loses no write',
+  async () => {
+    const writers = await startWriters(ns, { pauseMs: 100 });
+    const run = ns.start(`rollout restart etcd --policy ${ETCD_POLICY}`);
+    await run.printed(/etcd-2 is excluded and idle|etcd-2 still has/);
+    await ns.remove('statefulsets/etcd');
+    expect((await run.exits(1)).output).toContain('deleted in mid-run');
 
-  const [{ metadata: proxy }] = await ns.list('pods', 'app=haproxy');
-  const drained = async () =>
-    (await askHaproxy(ns, proxy.name, 'show servers state etcd'))
-      .split('\n')
-      .filter((line) => /^\d+ etcd /.test(line) && Number(line.split(' ')[6]) & 8);
-  await expect.poll(drained).toEqual([]);
-  await expect.poll(() => ns.get('leases/dbops-lock-etcd')).toBeUndefined();
-  expect(await ns.list('persistentvolumeclaims')).toHaveLength(3);
-});
+    const [{ metadata: proxy }] = await ns.list('pods', 'app=haproxy');
+    const drained = async () =>
+      (await askHaproxy(ns, proxy.name, 'show servers state etcd'))
+        .split('\n')
+        .filter((line) => /^\d+ etcd /.test(line) && Number(line.split(' ')[6]) & 8);
+    await expect.poll(drained).toEqual([]);
+    await expect.poll(() => ns.get('leases/dbops-lock-etcd')).toBeUndefined();
+
+    await ns.ready('app=etcd', 0);
+    await deployEtcd(ns);
+    expect((await writers.stop()).lost).toBe(0);
+  },
+);

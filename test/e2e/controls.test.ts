@@ -9,11 +9,10 @@ import {
 } from '../support/plain-set.js';
 import { watchPods } from '../support/pod-watch.js';
 import { shellJob } from '../support/policy.js';
+import { podImages, report } from '../support/rollout.js';
 import { useNamespace } from '../support/suite.js';
 
 const ns = useNamespace('controls', (ns) => ns.dbops('install'));
-const json = async (args: string, exit = 0) => JSON.parse((await ns.dbops(`${args} -o json`, { exit })).stdout);
-const images = async (set: string) => (await ns.list('pods', `app=${set}`)).map(({ spec }) => spec.containers[0].image);
 const policy = (set: string, more: object) => ns.file(`${set}-policy.yaml`, { rollout: { minReady: '0s' }, ...more });
 
 describe.concurrent('a person in control', () => {
@@ -22,11 +21,11 @@ describe.concurrent('a person in control', () => {
     const pods = await watchPods(ns, 'app=canary');
     const run = ns.start(`rollout canary --image main=${OTHER_PLAIN_IMAGE} --min-ready 0s --pause-after 1`);
     await run.printed(/Paused after 1 pod/);
-    expect(await json('rollout status canary --watch=false', 4)).toMatchObject({ state: 'paused', updated: 1 });
+    expect(await report(ns, 'rollout status canary --watch=false', 4)).toMatchObject({ state: 'paused', updated: 1 });
     await ns.dbops('rollout abort canary');
     await run.exits(1);
     expect(await ns.get('leases/dbops-lock-canary')).toBeUndefined();
-    expect(await images('canary')).toEqual([PLAIN_IMAGE, PLAIN_IMAGE, OTHER_PLAIN_IMAGE]);
+    expect(await podImages(ns, 'canary')).toEqual([PLAIN_IMAGE, PLAIN_IMAGE, OTHER_PLAIN_IMAGE]);
 
     const retry = ns.start('rollout retry canary --pause-after 1 --skip-gate foreign-budget');
     await retry.printed(/Paused after 1 pod/);
@@ -39,10 +38,10 @@ describe.concurrent('a person in control', () => {
     expect((await ns.dbops('rollout pause canary')).output).toContain('paused already');
     await ns.dbops('rollout resume canary');
     await undo.exits(0);
-    expect(await images('canary')).toEqual([PLAIN_IMAGE, PLAIN_IMAGE, PLAIN_IMAGE]);
+    expect(await podImages(ns, 'canary')).toEqual([PLAIN_IMAGE, PLAIN_IMAGE, PLAIN_IMAGE]);
     expect((await pods.stop()).mostDown).toBe(1);
 
-    expect((await json('rollout history canary')).runs).toMatchObject([
+    expect((await report(ns, 'rollout history canary')).runs).toMatchObject([
       { command: 'rollout', result: 'aborted', changes: [expect.stringContaining(OTHER_PLAIN_IMAGE)] },
       { command: 'retry', result: 'succeeded', skippedGates: ['foreign-budget'] },
       { command: 'undo', result: 'succeeded', steps: [{ pod: 'canary-2' }, { pod: 'canary-1' }, { pod: 'canary-0' }] },
@@ -68,11 +67,12 @@ describe.concurrent('a person in control', () => {
     const tests = policy('fresh', {
       test: { enable: true, ignoreTestFailures: true, jobs: [shellJob('smoke', 'false')] },
     });
-    const { run } = await json(
+    const { run } = await report(
+      ns,
       `rollout -f ${ns.file('fresh.yaml', plainSet('fresh', { replicas: 2 }))} --policy ${tests}`,
     );
     expect(run).toMatchObject({ action: 'install', result: 'succeeded' });
-    const { conditions } = await json('rollout status fresh');
+    const { conditions } = await report(ns, 'rollout status fresh');
     expect(conditions).toContainEqual(expect.objectContaining({ type: 'Ready', status: 'True' }));
     expect(conditions).toContainEqual(expect.objectContaining({ type: 'Tested', status: 'False' }));
     await expect
@@ -100,11 +100,11 @@ describe.concurrent('a rollback', () => {
     await deployPlain(ns, 'stuck', { replicas: 2, spec: { podManagementPolicy: 'OrderedReady' } });
     const pods = await watchPods(ns, 'app=stuck');
     const file = rollBack('stuck', { minReady: '0s', readyTimeout: '20s' });
-    expect(await json(`rollout stuck --image main=${MISSING_IMAGE} --policy ${file}`, 1)).toMatchObject({
+    expect(await report(ns, `rollout stuck --image main=${MISSING_IMAGE} --policy ${file}`, 1)).toMatchObject({
       result: 'rolled-back',
     });
     expect((await pods.stop()).replaced).toEqual(['stuck-1', 'stuck-1']);
-    expect(await images('stuck')).toEqual([PLAIN_IMAGE, PLAIN_IMAGE]);
+    expect(await podImages(ns, 'stuck')).toEqual([PLAIN_IMAGE, PLAIN_IMAGE]);
   });
 
   test('starts with the last pod when that fails in its soak, after currentRevision has moved', async ({ expect }) => {
@@ -113,7 +113,7 @@ describe.concurrent('a rollback', () => {
     const script = 'trap exit TERM; case $HOSTNAME in *-0) sleep 3;; *) sleep 86400;; esac & wait; exit 1';
     set.spec.template.spec.containers.push(shellContainer('sidecar', script));
     const file = rollBack('late', { minReady: '8s' });
-    expect(await json(`rollout -f ${ns.file('late.yaml', set)} --policy ${file}`, 1)).toMatchObject({
+    expect(await report(ns, `rollout -f ${ns.file('late.yaml', set)} --policy ${file}`, 1)).toMatchObject({
       result: 'rolled-back',
     });
     expect(await pods.stop()).toMatchObject({ replaced: ['late-1', 'late-0', 'late-0', 'late-1'] });

@@ -4,24 +4,19 @@ import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect, type TLSSocket } from 'node:tls';
 import { expect, test } from 'vitest';
-import { AGENT_SELECTOR, signalPod } from '../support/agent.js';
+import { signalPod } from '../support/agent.js';
 import { certificates } from '../support/certificates.js';
 import { askHaproxy, haproxyStates } from '../support/haproxy.js';
-import { fromRoot, readObjects } from '../support/namespace.js';
+import { fromRoot, readObjects, secret } from '../support/namespace.js';
 import { watchPods } from '../support/pod-watch.js';
 import type { Address } from '../support/relay.js';
+import { expectNoTrace } from '../support/secrets.js';
 import { useNamespace } from '../support/suite.js';
 import { waitFor } from '../support/wait.js';
 
 const EXAMPLE = 'manifests/examples/etcd-tls';
 const RESTART = `rollout restart etcd --policy ${fromRoot(EXAMPLE, 'policy.yaml')}`;
 const PASSWORD = 'first-root-password';
-const secret = (name: string, stringData: object) => ({
-  apiVersion: 'v1',
-  kind: 'Secret',
-  metadata: { name },
-  stringData,
-});
 let tls: { ca: string; cert: string; key: string; servername: string };
 
 async function call(address: Address, path: string, body: object = {}) {
@@ -131,7 +126,5 @@ test('incident 19: with a rotated password the rollout is refused, and no secret
   expect(output).toContain('authentication failed');
   expect((await ns.get('statefulsets/etcd')).metadata.generation).toBe(metadata.generation);
 
-  const log = await ns.kubectl(`logs -l ${AGENT_SELECTOR} --tail=-1`);
-  const stored = JSON.stringify([await ns.list('events'), await ns.list('configmaps')]);
-  expect(output + log.output + stored).not.toMatch(/-root-password|PRIVATE KEY/);
+  await expectNoTrace(ns, 'etcd', PASSWORD, 'second-root-password', tls.key.split('\n')[1]);
 });

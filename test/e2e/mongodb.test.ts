@@ -54,5 +54,5 @@ test('two sets of one quorum, rolled at once, lose one pod at a time and no writ
   const { replaced, mostDown } = await pods.stop();
   expect(replaced.filter((name) => name !== 'hidden-0')).toEqual(podNames('mongodb', 2, 1, 0));
   expect([replaced.length, mostDown]).toEqual([4, 1]);
-  await expectNoTrace(ns, MONGO_PASSWORD, MONGO_KEY);
+  await expectNoTrace(ns, 'mongodb', MONGO_PASSWORD, MONGO_KEY);
 });

@@ -3,10 +3,12 @@ import { recognise } from '../../agent/engines/index.js';
 import { resolvePolicy } from '../../shared/policy/resolve.js';
 import { accessIn } from '../contracts/access.js';
 import { engineContract } from '../contracts/engine.js';
-import { AGENT_SELECTOR, signalPod } from '../support/agent.js';
+import { signalPod } from '../support/agent.js';
 import { readObjects } from '../support/namespace.js';
 import { deployNats, NATS_PASSWORD, NATS_POLICY, natsLeader, natsServing, startPublishers } from '../support/nats.js';
 import { watchPods } from '../support/pod-watch.js';
+import { useStrategy } from '../support/rollout.js';
+import { expectNoTrace } from '../support/secrets.js';
 import { useNamespace } from '../support/suite.js';
 
 const ns = useNamespace('nats', (ns) => deployNats(ns));
@@ -30,8 +32,8 @@ engineContract('NATS through hooks', async () => {
 
 test('the ready-made policy rolls JetStream, leader last, and loses no acknowledged message', async () => {
   await ns.dbops('install');
-  await ns.patch('statefulsets/nats', { spec: { updateStrategy: { type: 'OnDelete', rollingUpdate: null } } });
-  const publishers = await startPublishers(ns, { publishers: 2 });
+  await useStrategy(ns, 'nats', 'OnDelete');
+  const publishers = await startPublishers(ns, { writers: 2 });
   const pods = await watchPods(ns, 'app=nats');
 
   const { output } = await ns.dbops(`rollout restart nats --min-ready 0s --policy ${NATS_POLICY}`);
@@ -43,6 +45,5 @@ test('the ready-made policy rolls JetStream, leader last, and loses no acknowled
   expect((await publishers.stop()).lost).toBe(0);
   expect(output).toContain('may now exec into');
   expect(output).toMatch(new RegExp(`has taken over from ${replaced[2]}`));
-  const log = await ns.kubectl(`logs -l ${AGENT_SELECTOR} --tail=-1`);
-  expect(output + log.output).not.toContain(NATS_PASSWORD);
+  await expectNoTrace(ns, 'nats', NATS_PASSWORD);
 });

@@ -18,6 +18,8 @@ import {
   setSynchronous,
   startSqlWriters,
 } from '../support/postgres.js';
+import { report, useStrategy } from '../support/rollout.js';
+import { expectNoTrace } from '../support/secrets.js';
 import { useNamespace } from '../support/suite.js';
 import { provideImages } from '../support/target.js';
 import { waitFor } from '../support/wait.js';
@@ -30,16 +32,16 @@ const ns = useNamespace('patroni', async (ns) => {
 const POLICY = ['--policy', PATRONI_POLICY];
 const RESTART = ['rollout', 'restart', 'postgres', ...POLICY, '--min-ready', '0s'];
 const CLEAN = { failed: [], lost: 0 };
-const useStrategy = (type: string) =>
-  ns.patch('statefulsets/postgres', { spec: { updateStrategy: { type, rollingUpdate: null } } });
 const setContainers = (...containers: object[]) =>
   ns.patch('statefulsets/postgres', { spec: { template: { spec: { containers } } } });
-const report = async (args: string, exit = 0) => JSON.parse((await ns.dbops(`${args} -o json`, { exit })).stdout);
 
 /** What the clients, the API server and PostgreSQL saw of `work`. */
 async function underLoad(work: (before: Awaited<ReturnType<typeof patroniServing>>) => Promise<unknown>) {
   const before = await patroniServing(ns);
-  const [pods, writers] = await Promise.all([watchPods(ns, 'app=postgres'), startSqlWriters(ns, { writers: 2 })]);
+  const [pods, writers] = await Promise.all([
+    watchPods(ns, 'app=postgres'),
+    startSqlWriters(ns, { writers: 2, pauseMs: 100 }),
+  ]);
   await work(before);
   expect(await writers.stop()).toMatchObject(CLEAN);
   expect(await pausedDatabases(ns)).toEqual([]);
@@ -52,15 +54,15 @@ describe('asynchronous', () => {
     const { stdout } = await ns.dbops(['rollout', 'restart', 'postgres', ...POLICY, '--dry-run']);
     expect(stdout).toContain('Patroni on port 8008');
     await ns.dbops('install --allow-secret postgres-control');
-    const doctor = await report('doctor postgres');
+    const doctor = await report(ns, 'doctor postgres');
     expect(doctor.sets[0].findings).toContainEqual(expect.objectContaining({ check: 'engine', level: 'ok' }));
-    expect(await report('pdb postgres')).toMatchObject({ total: 3, minAvailable: 2, allowed: 1 });
+    expect(await report(ns, 'pdb postgres')).toMatchObject({ total: 3, minAvailable: 2, allowed: 1 });
     expect((await ns.dbops('scale postgres --replicas 4', { exit: 3 })).stderr).toMatch(/not support.*patroni/i);
     expect((await ns.get('statefulsets/postgres')).spec.replicas).toBe(3);
   });
 
   test('a crashing exporter stops the run at the first replica', async () => {
-    await useStrategy('OnDelete');
+    await useStrategy(ns, 'postgres', 'OnDelete');
     const before = await patroniServing(ns);
     const pods = await watchPods(ns, 'app=postgres');
     await setContainers({ ...crashingSidecar(4), name: 'exporter' });
@@ -96,7 +98,7 @@ describe('asynchronous', () => {
       const run = ns.start(RESTART);
       await run.printed(new RegExp(`waiting: ${replicas[1]} is lagging .is not streaming yet`));
       await ns.ready('app=postgres', 3);
-      expect((await report('rollout status postgres --watch=false', 4)).updated).toBe(1);
+      expect((await report(ns, 'rollout status postgres --watch=false', 4)).updated).toBe(1);
       await askPostgres(ns, primary, 'ALTER ROLE replicator LOGIN');
       await run.exits(0);
     });
@@ -105,7 +107,7 @@ describe('asynchronous', () => {
   });
 
   test('RollingUpdate, with the agent killed while PgBouncer is paused', async () => {
-    await useStrategy('RollingUpdate');
+    await useStrategy(ns, 'postgres', 'RollingUpdate');
     const { replaced, switchovers } = await underLoad(async () => {
       const [agent, [bouncer]] = await Promise.all([agentPod(ns), ns.list('pods', 'app=pgbouncer')]);
       // An open transaction keeps the agent inside the hold for as long as the kill takes.
@@ -145,7 +147,7 @@ describe('asynchronous', () => {
 
 describe('synchronous, and incident 16: each restarted standby is waited for', () => {
   test('OnDelete', async () => {
-    await useStrategy('OnDelete');
+    await useStrategy(ns, 'postgres', 'OnDelete');
     await setSynchronous(ns, true);
     const { before, replaced, switchovers } = await underLoad(() => ns.dbops(RESTART));
     expect(replaced).toEqual([...before.replicas.toReversed(), before.primary]);
@@ -153,7 +155,7 @@ describe('synchronous, and incident 16: each restarted standby is waited for', (
   });
 
   test('RollingUpdate', async () => {
-    await useStrategy('RollingUpdate');
+    await useStrategy(ns, 'postgres', 'RollingUpdate');
     const { replaced } = await underLoad(() => ns.dbops(RESTART));
     expect(replaced).toEqual(['postgres-2', 'postgres-1', 'postgres-0']);
   });
@@ -170,13 +172,5 @@ test("the example's watchdog ends a pause that nobody releases", async () => {
   expect(await pausedDatabases(ns)).toEqual([]);
 });
 
-test('no password is in a journal, an Event, the log or anything that the plugin was sent', async () => {
-  await Promise.all([report('rollout history postgres'), report('rollout status postgres --watch=false')]);
-  const log = await ns.kubectl(['logs', (await agentPod(ns)).metadata.name]);
-  const stored = await Promise.all(['configmaps', 'events', 'leases', 'statefulsets'].map((kind) => ns.list(kind)));
-  const everything = JSON.stringify([log, stored, ns.processes.map(({ output }) => output)]);
-  expect(everything).toContain('HandingOver');
-  for (const password of [...Object.values(PASSWORDS), btoa(`patroni:${PASSWORDS.restapi}`)]) {
-    expect(everything).not.toContain(password);
-  }
-});
+test('no password is in a frame, a journal, an Event or the log', () =>
+  expectNoTrace(ns, 'postgres', ...Object.values(PASSWORDS), btoa(`patroni:${PASSWORDS.restapi}`)));

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { watchPods } from '../support/pod-watch.js';
 import { deployRedis, REDIS_PASSWORD, redisSettled, startRedisWriters } from '../support/redis.js';
-import { ownedState, podNames, report } from '../support/rollout.js';
+import { ownedState, podNames, report, useStrategy } from '../support/rollout.js';
 import { expectNoTrace } from '../support/secrets.js';
 import { useNamespace } from '../support/suite.js';
 import { provideImages } from '../support/target.js';
@@ -32,7 +32,7 @@ test('incident 19: with a password that the servers do not have, no pod is relea
 });
 
 test('a rollout under load takes the primary last, fails no write and loses none', async () => {
-  await ns.patch('statefulsets/redis', { spec: { updateStrategy: { type: 'OnDelete', rollingUpdate: null } } });
+  await useStrategy(ns, 'redis', 'OnDelete');
   const primary = await redisSettled(ns);
   const [pods, writers] = [await watchPods(ns, 'app=redis'), await startRedisWriters(ns)];
 
@@ -42,5 +42,5 @@ test('a rollout under load takes the primary last, fails no write and loses none
   expect(await writers.stop()).toMatchObject({ failed: [], lost: 0 });
   const followers = podNames('redis', 2, 1, 0).filter((name) => name !== primary);
   expect(await pods.stop()).toMatchObject({ replaced: [...followers, primary], mostDown: 1 });
-  await expectNoTrace(ns, REDIS_PASSWORD, ROTATED);
+  await expectNoTrace(ns, 'redis', REDIS_PASSWORD, ROTATED);
 });

@@ -1,10 +1,13 @@
+import { readFileSync } from 'node:fs';
 import { stripVTControlCharacters } from 'node:util';
 import { describe, expect, test } from 'vitest';
+import { connectToAgent, locateAgent } from '../support/agent.js';
 import { deployPlain } from '../support/plain-set.js';
 import { watchPods } from '../support/pod-watch.js';
 import type { Result } from '../support/process.js';
 import { ownedState, podNames, report } from '../support/rollout.js';
 import { labTest, useNamespace } from '../support/suite.js';
+import { waitFor } from '../support/wait.js';
 
 const ns = useNamespace('attach', (ns) => Promise.all([ns.dbops('install'), deployPlain(ns, 'db')]));
 
@@ -51,6 +54,49 @@ test('a run holds the lock, outlives its plugin, and tells every viewer the same
   expect(silenced.output).toContain('Reconnected');
   expect(steady.output).not.toContain('\x1b');
   expect(await watch.stop()).toMatchObject({ replaced: podNames('db', 2, 1, 0), mostDown: 1 });
+});
+
+labTest('a viewer that stops reading holds no run up, and is cut off before it can grow the agent', async () => {
+  const set = await deployPlain(ns, 'unread', { replicas: 2 });
+  // Long lines in the list of changes, since the way to the viewer takes megabytes to fill.
+  const env = Array.from({ length: 20 }, (_, index) => ({ name: `V${index}`.padEnd(380, '_'), value: 'set' }));
+  Object.assign(set.spec.template.spec.containers[0], { env });
+  const run = ns.start(`rollout -f ${ns.file('unread.yaml', set)} --min-ready 0s --pause-after 0`);
+  await run.printed(/Paused/);
+
+  const { pid } = await locateAgent(ns);
+  /** The bytes that wait in the kernel, on each open connection of the command port. */
+  const backlogs = () =>
+    [...readFileSync(`/proc/${pid}/net/tcp`, 'utf8').matchAll(/: \w+:1B9E \S+ 01 (\w+)/g)].map(([, hex]) =>
+      parseInt(hex, 16),
+    );
+  const viewer = await connectToAgent(ns);
+  const question = { type: 'request', op: 'history', params: { set: 'unread' } };
+  const answerBytes = JSON.stringify(await viewer.request(question.op, question.params)).length;
+  await viewer.request('watch', { set: 'unread' });
+  viewer.socket.pause();
+  const pulse = setInterval(() => viewer.send({ type: 'heartbeat' }), 1000);
+  ns.defer(() => clearInterval(pulse));
+  let asked = 2;
+  const ask = () => void Array.from({ length: 16 }, () => viewer.send({ ...question, id: ++asked }));
+  const PACE = { interval: 20 };
+
+  // First the tunnel fills. Then 5 MB more overflow the agent's socket, and stay under its limit of 8 MiB.
+  let stuckFor = 0;
+  const isFull = () => {
+    stuckFor = backlogs().some((bytes) => bytes > 0) ? stuckFor + 1 : 0;
+    return stuckFor > 0 ? stuckFor > 25 : ask();
+  };
+  await waitFor('the tunnel to be full', isFull, PACE);
+  const enough = asked + 5e6 / answerBytes;
+  await waitFor('the socket to be full', () => asked > enough || ask(), PACE);
+
+  await ns.dbops('rollout resume unread');
+  await run.exits(0);
+
+  await expect.poll(backlogs).toHaveLength(1);
+  await waitFor('the agent to hang up', () => backlogs().length === 0 || ask(), PACE);
+  clearInterval(pulse);
 });
 
 test('of two rollouts started at once, one wins and the other changes nothing', async () => {

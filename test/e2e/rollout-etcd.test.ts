@@ -5,15 +5,17 @@ import {
   deployEtcd,
   ETCD_POLICY,
   etcdLeader,
+  etcdMembers,
   etcdServing,
   moveEtcdLeader,
   OTHER_ETCD_IMAGE,
 } from '../support/etcd.js';
+import { evict } from '../support/eviction.js';
 import { haproxyStates } from '../support/haproxy.js';
 import { readObjects } from '../support/namespace.js';
 import { shellContainer } from '../support/plain-set.js';
 import { watchPods } from '../support/pod-watch.js';
-import { ownedState, podImages, podNames, report } from '../support/rollout.js';
+import { ownedState, podImages, podNames, report, useStrategy } from '../support/rollout.js';
 import { labTest, useNamespace } from '../support/suite.js';
 import { waitFor } from '../support/wait.js';
 import { startWriters } from '../support/writers.js';
@@ -21,9 +23,6 @@ import { startWriters } from '../support/writers.js';
 const ns = useNamespace('etcd', (ns) => Promise.all([ns.dbops('install'), deployEtcd(ns, { proxies: 2 })]));
 const flags = ['--min-ready', '0s', '--policy', ETCD_POLICY];
 const restart = ['rollout', 'restart', 'etcd', ...flags];
-
-const useStrategy = (type: string) =>
-  ns.patch('statefulsets/etcd', { spec: { updateStrategy: { type, rollingUpdate: null } } });
 
 async function expectProxiesOpen() {
   const open = { held: false, servers: { 'etcd-0': 'UP', 'etcd-1': 'UP', 'etcd-2': 'UP' } };
@@ -75,7 +74,7 @@ test('RollingUpdate: a new image reaches each pod once, highest first, and no wr
 labTest(
   'OnDelete: the leader goes last, and the successor of a killed agent finishes with no failed write',
   async () => {
-    await useStrategy('OnDelete');
+    await useStrategy(ns, 'etcd', 'OnDelete');
     await moveEtcdLeader(ns, 'etcd-1');
     const agent = await agentPod(ns);
     const watch = await watchPods(ns, 'app=etcd');
@@ -96,7 +95,7 @@ labTest(
 );
 
 test('a voter that is down keeps the healthy ones from being touched, though every pod is Ready', async () => {
-  await useStrategy('RollingUpdate');
+  await useStrategy(ns, 'etcd', 'RollingUpdate');
   const watch = await watchPods(ns, 'app=etcd');
   // Paused, so that the trouble begins after the checks that would refuse the run.
   const run = ns.start([...restart, '--pause-after', '0']);
@@ -146,6 +145,29 @@ test('a proxy pod that keeps refusing halts the run or is given up, as the polic
   await expectProxiesOpen();
   const warning = { type: 'Warning', message: expect.stringMatching(/^Going on.*broken-continue/) };
   await expect.poll(() => ns.events('etcd')).toContainEqual(expect.objectContaining(warning));
+});
+
+test('incident 8, incident 11: a preStop hook that removes its member halts the run, and the budget keeps its size', async () => {
+  await ns.dbops('pdb etcd --apply');
+  const { id } = (await etcdMembers(ns)).find(({ name }) => name === 'etcd-2')!;
+  const command = ['etcdctl', '--endpoints=http://etcd-0.etcd:2379', 'member', 'remove', BigInt(id).toString(16)];
+  const containers = [{ name: 'etcd', lifecycle: { preStop: { exec: { command } } } }];
+  await useStrategy(ns, 'etcd', 'OnDelete');
+  await moveEtcdLeader(ns, 'etcd-0');
+  await ns.patch('statefulsets/etcd', { spec: { template: { spec: { containers } } } });
+  // This gives etcd-2 the hook. etcd removes a member only once it has been connected for 5 s.
+  const first = ns.start(`rollout etcd --policy ${ETCD_POLICY} --min-ready 6s --pause-after 1`);
+  await first.printed(/etcd-2 is updated[^]*Paused/);
+  await ns.dbops('rollout abort etcd');
+  await first.exits(1);
+  const watch = await watchPods(ns, 'app=etcd');
+
+  const { run } = await report(ns, restart, 1);
+
+  expect(run.failure.pod).toBe('etcd-2');
+  expect((await watch.stop()).replaced).toEqual(['etcd-2']);
+  await expect.poll(() => report(ns, 'pdb etcd')).toMatchObject({ voters: 2, total: 3, applied: 3 });
+  expect(await evict(ns, 'etcd-1')).toBe(false);
 });
 
 labTest("the agent's Role allowed everything that it asked for", async () => {

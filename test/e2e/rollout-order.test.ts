@@ -18,26 +18,29 @@ const ns = useNamespace('order', (ns) => Promise.all([ns.dbops('install'), provi
 const ordered = { podManagementPolicy: 'OrderedReady' };
 
 // Concurrent, which also shows that different sets roll side by side.
-describe.concurrent('each pod is replaced once, from the highest ordinal down', () => {
-  test.for([
-    { name: 'ordered-one', ordinals: [0], spec: ordered },
-    { name: 'ordered-offset', ordinals: [7, 6, 5], spec: { ...ordered, ordinals: { start: 5 } } },
-    { name: 'parallel-five', ordinals: [4, 3, 2, 1, 0], spec: { updateStrategy: { type: 'RollingUpdate' } } },
-    { name: 'parallel-offset', ordinals: [12, 11, 10], spec: { ordinals: { start: 10 } } },
-    { name: 'on-delete', ordinals: [2, 1, 0], spec: { ...ordered, updateStrategy: { type: 'OnDelete' } } },
-  ])('$name', async ({ name, ordinals, spec }, { expect }) => {
-    await deployPlain(ns, name, { replicas: ordinals.length, spec });
-    const before = await ownedState(ns, name);
-    const watch = await watchPods(ns, `app=${name}`);
+describe.concurrent(
+  'each pod is replaced once, from the highest ordinal down, wherever they start (incident 7)',
+  () => {
+    test.for([
+      { name: 'ordered-one', ordinals: [0], spec: ordered },
+      { name: 'ordered-offset', ordinals: [7, 6, 5], spec: { ...ordered, ordinals: { start: 5 } } },
+      { name: 'parallel-five', ordinals: [4, 3, 2, 1, 0], spec: { updateStrategy: { type: 'RollingUpdate' } } },
+      { name: 'parallel-offset', ordinals: [12, 11, 10], spec: { ordinals: { start: 10 } } },
+      { name: 'on-delete', ordinals: [2, 1, 0], spec: { ...ordered, updateStrategy: { type: 'OnDelete' } } },
+    ])('$name', async ({ name, ordinals, spec }, { expect }) => {
+      await deployPlain(ns, name, { replicas: ordinals.length, spec });
+      const before = await ownedState(ns, name);
+      const watch = await watchPods(ns, `app=${name}`);
 
-    const { output } = await ns.dbops(`rollout ${name} --image main=${OTHER_PLAIN_IMAGE} --min-ready 0s`);
+      const { output } = await ns.dbops(`rollout ${name} --image main=${OTHER_PLAIN_IMAGE} --min-ready 0s`);
 
-    expect(await watch.stop()).toMatchObject({ replaced: podNames(name, ...ordinals), mostDown: 1 });
-    expect(await podImages(ns, name)).toEqual(ordinals.map(() => OTHER_PLAIN_IMAGE));
-    expect((await ownedState(ns, name)).spec.updateStrategy).toEqual(before.spec.updateStrategy);
-    expect(output).toMatch(/readiness/i);
-  });
-});
+      expect(await watch.stop()).toMatchObject({ replaced: podNames(name, ...ordinals), mostDown: 1 });
+      expect(await podImages(ns, name)).toEqual(ordinals.map(() => OTHER_PLAIN_IMAGE));
+      expect((await ownedState(ns, name)).spec.updateStrategy).toEqual(before.spec.updateStrategy);
+      expect(output).toMatch(/readiness/i);
+    });
+  },
+);
 
 describe.concurrent('what is rolled', () => {
   test('-f replaces the template whole and keeps the live count; a second time there is nothing to do', async ({
@@ -60,7 +63,9 @@ describe.concurrent('what is rolled', () => {
     expect(await ownedState(ns, 'file')).toEqual(rolled);
   });
 
-  test('a pending revision is taken up, and a pod that already has it is not restarted', async ({ expect }) => {
+  test('incident 6: a pending revision is taken up, and a pod that has it is checked, not restarted', async ({
+    expect,
+  }) => {
     await deployPlain(ns, 'pending', { spec: { updateStrategy: { type: 'OnDelete' } } });
     await ns.kubectl(`set image statefulset/pending main=${OTHER_PLAIN_IMAGE}`);
     await expect.poll(async () => (await ns.get('statefulsets/pending')).status.observedGeneration).toBe(2);
@@ -69,8 +74,9 @@ describe.concurrent('what is rolled', () => {
     expect(await report(ns, 'rollout status pending --watch=false', 4)).toMatchObject({ state: 'pending', updated: 1 });
     const watch = await watchPods(ns, 'app=pending');
 
-    await ns.dbops('rollout pending --min-ready 0s');
+    const { output } = await ns.dbops('rollout pending --min-ready 0s');
 
+    expect(output).toContain('pending-1 is sound');
     expect((await watch.stop()).replaced).toEqual(podNames('pending', 2, 0));
     expect(await report(ns, 'rollout status pending')).toMatchObject({ state: 'current', updated: 3 });
   });
@@ -131,24 +137,28 @@ describe.concurrent('the soak', () => {
 });
 
 describe('a halt', () => {
-  labTest('follows a crashing sidecar, and outlasts the agent and a retry', async ({ expect }) => {
-    const set = await deployPlain(ns, 'crash');
-    const watch = await watchPods(ns, 'app=crash');
-    set.spec.template.spec.containers.push(crashingSidecar());
+  labTest(
+    'incident 2, incident 3, incident 20: follows a crashing sidecar, outlasts the agent and a retry, and rolls nothing back',
+    async ({ expect }) => {
+      const set = await deployPlain(ns, 'crash');
+      const watch = await watchPods(ns, 'app=crash');
+      set.spec.template.spec.containers.push(crashingSidecar());
 
-    const { output } = await ns.dbops(`rollout crash -f ${ns.file('crash.yaml', set)}`, { exit: 1 });
+      const { output } = await ns.dbops(`rollout crash -f ${ns.file('crash.yaml', set)}`, { exit: 1 });
 
-    expect(output).toMatch(/sidecar of crash-2 has restarted.*\b7\b/);
-    expect(output).toContain('out of cheese');
+      expect(output).toMatch(/sidecar of crash-2 has restarted.*\b7\b/);
+      expect(output).toContain('out of cheese');
 
-    await killAgent(ns);
-    await agentPod(ns);
-    expect((await ns.dbops('attach crash', { exit: 1 })).output).toContain('out of cheese');
-    expect((await report(ns, 'rollout retry crash', 1)).run.failure.pod).toBe('crash-2');
-    expect(watch.seen().replaced).toEqual(['crash-2']);
+      await killAgent(ns);
+      await agentPod(ns);
+      expect((await ns.dbops('attach crash', { exit: 1 })).output).toContain('out of cheese');
+      expect((await report(ns, 'rollout retry crash', 1)).run.failure.pod).toBe('crash-2');
+      expect(watch.seen().replaced).toEqual(['crash-2']);
+      expect((await ownedState(ns, 'crash')).spec.template.spec.containers).toHaveLength(2);
 
-    await ns.dbops(`rollout crash -f ${ns.file('fixed.yaml', plainSet('crash', { probe: true }))} --min-ready 0s`);
+      await ns.dbops(`rollout crash -f ${ns.file('fixed.yaml', plainSet('crash', { probe: true }))} --min-ready 0s`);
 
-    expect(await watch.stop()).toMatchObject({ replaced: podNames('crash', 2, 2, 1, 0), mostDown: 1 });
-  });
+      expect(await watch.stop()).toMatchObject({ replaced: podNames('crash', 2, 2, 1, 0), mostDown: 1 });
+    },
+  );
 });

@@ -96,7 +96,7 @@ describe.concurrent('with the agent at work', () => {
     await ns.remove('statefulsets/scaled');
   });
 
-  test('a second template change in mid-run is pinned in its own write, also on a set that is not adopted', async () => {
+  test('incident 5: a second template change in mid-run is pinned in its own write, also on a set that is not adopted', async () => {
     await deployPlain(ns, 'running', { replicas: 2 });
     await ns.dbops('rollout restart running --min-ready 1h --detach');
     await pinnedAt(ns, 'running', 1);

@@ -45,7 +45,6 @@ export interface StandIn {
   /** Accounts besides root, by name. */
   users?: Record<string, number>;
   user?: string;
-  env?: Record<string, string>;
   entrypoint?: string[];
   command?: string[];
   stopSignal?: string;

@@ -9,7 +9,8 @@ import { labFile, SYSTEM_PATH, toolsBin } from './paths.js';
 import { run, which } from './shell.js';
 
 /** Builds a stand-in from this machine's programs and loads it into the running lab, unless it is there already. */
-export async function loadImage(name: string, standIn: StandIn | undefined = STAND_INS[name]) {
+export async function loadImage(name: string) {
+  const standIn = STAND_INS[name];
   if (!standIn) throw new Error(`No stand-in for ${name}. Add one to test/lab/catalogue.ts.`);
   const receipt = labFile('images', encodeURIComponent(name));
   const recipe = JSON.stringify(standIn);
@@ -84,13 +85,12 @@ async function pack(stage: string, name: string, standIn: StandIn) {
   await run('tar', ['-cf', 'layer.tar', '-C', 'root', '.'], { cwd: stage });
   const digest = createHash('sha256');
   await pipeline(createReadStream(join(stage, 'layer.tar')), digest);
-  const env = { PATH: `/usr/local/bin:${SYSTEM_PATH}`, ...standIn.env };
   const config = {
     os: 'linux',
     architecture: process.arch === 'x64' ? 'amd64' : process.arch,
     rootfs: { type: 'layers', diff_ids: [`sha256:${digest.digest('hex')}`] },
     config: {
-      Env: Object.entries(env).map((pair) => pair.join('=')),
+      Env: [`PATH=/usr/local/bin:${SYSTEM_PATH}`],
       Entrypoint: standIn.entrypoint,
       Cmd: standIn.command,
       User: standIn.user,

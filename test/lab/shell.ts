@@ -10,12 +10,6 @@ export async function run(program: string, args: string[], options: { cwd?: stri
   return stdout;
 }
 
-export const succeeds = (work: Promise<unknown>) =>
-  work.then(
-    () => true,
-    () => false,
-  );
-
 export const which = (program: string, path = process.env.PATH ?? '') =>
   path
     .split(delimiter)

@@ -1,3 +1,4 @@
+import { AGENT_SELECTOR } from './agent.js';
 import type { Namespace } from './namespace.js';
 import { waitFor } from './wait.js';
 
@@ -38,5 +39,5 @@ export const relabel = (ns: Namespace, set: string, revision: string) =>
 /** Waits until the agent's pods are gone, or one is Ready. */
 export async function scaleAgent(ns: Namespace, replicas: 0 | 1) {
   await ns.patch('deployments/dbops-agent', { spec: { replicas } });
-  await ns.ready('app.kubernetes.io/name=dbops-agent', replicas);
+  await ns.ready(AGENT_SELECTOR, replicas);
 }

@@ -1,7 +1,7 @@
 import type { LookupFunction } from 'node:net';
 import { MongoClient, type MongoClientOptions } from 'mongodb';
-import { startLoad, type Store } from './load.js';
-import { readObjects, type Namespace } from './namespace.js';
+import { startLoadIn, type Store } from './load.js';
+import { readObjects, secret, type Namespace } from './namespace.js';
 import { requireLab } from './target.js';
 import { waitFor } from './wait.js';
 
@@ -52,8 +52,7 @@ export async function deployMongo(ns: Namespace, quiesceMs: number) {
   objects
     .at(-1)
     .spec.template.spec.containers[0].args.push(`--setParameter=shutdownTimeoutMillisForSignaledShutdown=${quiesceMs}`);
-  const secret = { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'mongodb' } };
-  await ns.apply({ ...secret, stringData: { password: MONGO_PASSWORD, key: MONGO_KEY } }, ...objects);
+  await ns.apply(secret('mongodb', { password: MONGO_PASSWORD, key: MONGO_KEY }), ...objects);
   await mongoSettled(ns);
 }
 
@@ -81,7 +80,8 @@ export async function startMongoWriters(ns: Namespace) {
       () => done(Object.assign(new Error(`getaddrinfo ENOTFOUND ${host}`), { code: 'ENOTFOUND' }), ''),
     );
   const seeds = PODS.map((pod) => `${pod}.mongodb.${ns.name}.svc`);
-  const load = await startLoad(mongoStore(seeds, () => Promise.all(PODS.map((pod) => ipOf(ns, pod))), { lookup }));
-  ns.defer(() => load.abandon());
-  return load;
+  return startLoadIn(
+    ns,
+    mongoStore(seeds, () => Promise.all(PODS.map((pod) => ipOf(ns, pod))), { lookup }),
+  );
 }

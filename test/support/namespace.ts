@@ -19,6 +19,13 @@ export const fromRoot = (...parts: string[]) => join(import.meta.dirname, '../..
 export const readObjects = (...files: string[]) =>
   files.flatMap((file) => parseAllDocuments(readFileSync(fromRoot(file), 'utf8')).map((document) => document.toJS()));
 
+export const secret = (name: string, stringData: object) => ({
+  apiVersion: 'v1',
+  kind: 'Secret',
+  metadata: { name },
+  stringData,
+});
+
 /** A throwaway namespace, and the cluster's admin working in it. */
 export class Namespace extends User {
   readonly name: string;

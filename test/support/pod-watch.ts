@@ -12,10 +12,8 @@ export interface PodLife {
   /** There before the watch began. */
   original: boolean;
   ready: boolean;
-  createdAt: number;
   readyAt?: number;
   terminatingAt?: number;
-  goneAt?: number;
 }
 
 /** Records what happens to the matching pods, from the API server's own account. */
@@ -32,13 +30,12 @@ export async function watchPods(ns: Namespace, selector: string) {
     const { name, uid, labels, deletionTimestamp, resourceVersion } = pod.metadata;
     const now = Date.now();
     const revision = labels['controller-revision-hash'];
-    const life: PodLife = lives.get(uid) ?? { name, uid, revision, original: !started, ready: false, createdAt: now };
+    const life: PodLife = lives.get(uid) ?? { name, uid, revision, original: !started, ready: false };
     lives.set(uid, life);
     versions.set(uid, Number(resourceVersion));
     life.ready = !gone && isReady(pod);
     if (life.ready) life.readyAt ??= now;
     if (gone || deletionTimestamp) life.terminatingAt ??= now;
-    if (gone) life.goneAt ??= now;
     const all = [...lives.values()];
     const down = new Set(all.map((one) => one.name)).size - all.filter((one) => one.ready).length;
     mostDown = Math.max(mostDown, down);

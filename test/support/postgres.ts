@@ -1,18 +1,16 @@
-import { randomBytes, randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { randomBytes } from 'node:crypto';
 import pg from 'pg';
 import { parse, stringify } from 'yaml';
-import { fromRoot, readObjects, type Namespace } from './namespace.js';
+import { startLoadIn, type Pace, type Store } from './load.js';
+import { fromRoot, readObjects, secret, type Namespace } from './namespace.js';
 import type { Address } from './relay.js';
 import { waitFor } from './wait.js';
-import type { Writes } from './writers.js';
 
 export const PATRONI_POLICY = fromRoot('manifests/examples/patroni/policy.yaml');
 export const PASSWORDS = Object.fromEntries(
   ['superuser', 'replication', 'restapi', 'app', 'dbops'].map((key) => [key, randomBytes(12).toString('hex')]),
 );
 const QUERY_TIMEOUT_MS = 60_000;
-const LONGEST_RUN_MS = 15 * 60_000;
 
 /** Deploys the example, with a quicker Patroni cycle, and waits until every replica streams. */
 export async function deployPatroni(ns: Namespace, { proxies = 1, loopWait = 2 } = {}) {
@@ -23,12 +21,6 @@ export async function deployPatroni(ns: Namespace, { proxies = 1, loopWait = 2 }
   configuration.bootstrap.dcs.loop_wait = loopWait;
   data['patroni.yml'] = stringify(configuration);
   const { restapi, dbops, ...others } = PASSWORDS;
-  const secret = (name: string, stringData: object) => ({
-    apiVersion: 'v1',
-    kind: 'Secret',
-    metadata: { name },
-    stringData,
-  });
   await ns.apply(secret('postgres', others), secret('postgres-control', { restapi, dbops }), ...objects);
   await ns.ready('app=pgbouncer', proxies);
   await patroniServing(ns);
@@ -82,7 +74,7 @@ export async function patroniServing(ns: Namespace, { synchronous = false } = {}
   });
 }
 
-export async function callPatroni(ns: Namespace, pod: string, method: string, path: string, body: object) {
+async function callPatroni(ns: Namespace, pod: string, method: string, path: string, body: object) {
   const { host, port } = await ns.reach(`pods/${pod}`, 8008);
   const headers = { authorization: `Basic ${btoa(`patroni:${PASSWORDS.restapi}`)}` };
   const response = await fetch(`http://${host}:${port}${path}`, { method, headers, body: JSON.stringify(body) });
@@ -95,59 +87,33 @@ export async function setSynchronous(ns: Namespace, synchronous: boolean) {
 }
 
 /** Clients that insert through PgBouncer and never retry. One that has failed connects anew for its next write. */
-export async function startSqlWriters(ns: Namespace, { writers = 4, pauseMs = 100 } = {}) {
+export async function startSqlWriters(ns: Namespace, pace?: Pace) {
   const proxy = await ns.reach('services/pgbouncer', 6432);
   const open = () => connect(proxy, 'app', PASSWORDS.app, 'app');
-  const run = randomUUID();
-  const acknowledged: string[] = [];
-  const failed: string[] = [];
-  let slowestMs = 0;
-  let deadline = Date.now() + LONGEST_RUN_MS;
-  await waitFor('the table', () => queryOnce(open(), 'CREATE TABLE IF NOT EXISTS writes (run text, key text)'));
-
-  async function write(writer: number) {
-    let client: pg.Client | undefined;
-    for (let count = 0; Date.now() < deadline; count++) {
-      const key = `${writer}/${count}`;
-      const start = performance.now();
+  await waitFor('the table', () => queryOnce(open(), 'CREATE TABLE IF NOT EXISTS writes (key text)'));
+  const clients: (pg.Client | undefined)[] = [];
+  const store: Store = {
+    async write(key, writer) {
       try {
-        client ??= await open();
-        await client.query('INSERT INTO writes VALUES ($1, $2)', [run, key]);
-        acknowledged.push(key);
+        await (clients[writer] ??= await open()).query('INSERT INTO writes VALUES ($1)', [key]);
       } catch (error) {
-        failed.push(`${new Date().toISOString()} ${(error as Error).message}`);
-        await client?.end();
-        client = undefined;
+        await clients[writer]?.end();
+        clients[writer] = undefined;
+        throw error;
       }
-      slowestMs = Math.max(slowestMs, performance.now() - start);
-      await sleep(pauseMs);
-    }
-    await client?.end();
-  }
-
-  const running = Promise.all(Array.from({ length: writers }, (_, writer) => write(writer)));
-  const end = () => {
-    deadline = 0;
-    return running;
-  };
-  ns.defer(end);
-  await waitFor('the first writes', () => acknowledged.length >= writers, { interval: 20 });
-
-  return {
-    /** Stops, then reads every acknowledged write back from every member. */
-    async stop(): Promise<Writes> {
-      await end();
+    },
+    async readBack(prefix) {
       const { primary, replicas } = await patroniServing(ns);
       const [{ lsn }] = await askPostgres(ns, primary, 'SELECT pg_current_wal_lsn() AS lsn');
-      const lost = new Set<string>();
-      for (const member of [primary, ...replicas]) {
-        const replayed = 'SELECT 1 WHERE NOT pg_is_in_recovery() OR pg_last_wal_replay_lsn() >= $1';
+      const replayed = 'SELECT 1 WHERE NOT pg_is_in_recovery() OR pg_last_wal_replay_lsn() >= $1';
+      const read = async (member: string) => {
         await waitFor(`${member} to catch up`, async () => (await askPostgres(ns, member, replayed, [lsn])).length);
-        const rows = await askPostgres(ns, member, 'SELECT key FROM writes WHERE run = $1', [run]);
-        const keys = new Set(rows.map(({ key }) => key));
-        for (const key of acknowledged) if (!keys.has(key)) lost.add(key);
-      }
-      return { acknowledged: acknowledged.length, failed, lost: lost.size, slowestMs };
+        const rows = await askPostgres(ns, member, 'SELECT key FROM writes WHERE starts_with(key, $1)', [prefix]);
+        return rows.map(({ key }) => key);
+      };
+      return Promise.all([primary, ...replicas].map(read));
     },
+    close: () => Promise.all(clients.splice(0).map(async (client) => client?.end())),
   };
+  return startLoadIn(ns, store, pace);
 }

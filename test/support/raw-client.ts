@@ -7,8 +7,11 @@ import { waitFor } from './wait.js';
 export async function rawClient(port: number, options?: ClientOptions) {
   const socket = new WebSocket(`ws://127.0.0.1:${port}`, options);
   const frames: ReturnType<typeof unpack>[] = [];
+  /** Every byte from the agent, as text. */
+  let received = '';
   const send = (frame: object) => socket.send(pack(frame));
   socket.on('message', (data: Buffer) => {
+    received += data.toString();
     const frame = unpack(data);
     if (frame.type === 'heartbeat') send(frame);
     else frames.push(frame);
@@ -20,7 +23,8 @@ export async function rawClient(port: number, options?: ClientOptions) {
   let id = 0;
   return {
     socket,
-    frames,
+    received: () => received,
+    send,
     next,
     ask,
     hello: (protocol = { min: 1, max: 1 }) => ask({ type: 'hello', protocol, version: 'test' }),

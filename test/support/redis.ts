@@ -1,6 +1,6 @@
 import { Redis } from 'ioredis';
-import { startLoad, type Store } from './load.js';
-import { readObjects, type Namespace } from './namespace.js';
+import { startLoadIn, type Store } from './load.js';
+import { readObjects, secret, type Namespace } from './namespace.js';
 import type { Address } from './relay.js';
 import { requireLab } from './target.js';
 import { waitFor } from './wait.js';
@@ -62,8 +62,7 @@ export async function deployRedis(ns: Namespace, image = REDIS_IMAGE) {
   const objects = readObjects('manifests/examples/redis-sentinel/redis.yaml');
   const { initContainers, containers } = objects.at(-1).spec.template.spec;
   for (const container of [...initContainers, ...containers]) container.image = image;
-  const secret = { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'redis' } };
-  await ns.apply({ ...secret, stringData: { password: REDIS_PASSWORD } }, ...objects);
+  await ns.apply(secret('redis', { password: REDIS_PASSWORD }), ...objects);
   await redisSettled(ns);
 }
 
@@ -85,7 +84,8 @@ export async function redisSettled(ns: Namespace) {
 
 export async function startRedisWriters(ns: Namespace) {
   const sentinels = await reachAll(ns, 'services', SENTINEL_PORT);
-  const load = await startLoad(sentinelStore(sentinels, () => reachAll(ns, 'pods', 6379)));
-  ns.defer(() => load.abandon());
-  return load;
+  return startLoadIn(
+    ns,
+    sentinelStore(sentinels, () => reachAll(ns, 'pods', 6379)),
+  );
 }

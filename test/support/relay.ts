@@ -10,14 +10,12 @@ export interface Address {
 export async function startRelay(upstream: Address, host = '127.0.0.1') {
   const sockets = new Set<Socket>();
   let mode: 'pass' | 'cut' | 'blackHole' = 'pass';
-  let connections = 0;
 
   const track = (socket: Socket) => {
     sockets.add(socket);
     return socket.on('error', () => {}).on('close', () => sockets.delete(socket));
   };
   const server = createServer({ noDelay: true }, (client) => {
-    connections++;
     track(client);
     if (mode === 'cut') client.resetAndDestroy();
     if (mode !== 'pass') return;
@@ -31,8 +29,6 @@ export async function startRelay(upstream: Address, host = '127.0.0.1') {
   };
   return {
     port: (server.address() as AddressInfo).port,
-    /** How many connections have been attempted. */
-    connections: () => connections,
     /** Closes every connection and resets new ones. */
     cut,
     /** Goes silent without closing anything, as a shut laptop does. */

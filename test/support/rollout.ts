@@ -9,6 +9,9 @@ export async function report(user: User, args: Args, exit = 0) {
 
 export const podNames = (set: string, ...ordinals: number[]) => ordinals.map((ordinal) => `${set}-${ordinal}`);
 
+export const useStrategy = (ns: Namespace, set: string, type: 'RollingUpdate' | 'OnDelete') =>
+  ns.patch(`statefulsets/${set}`, { spec: { updateStrategy: { type, rollingUpdate: null } } });
+
 /** The parts of a StatefulSet that are its owner's, to show that a command left them alone. */
 export async function ownedState(ns: Namespace, set: string) {
   const { metadata, spec } = await ns.get(`statefulsets/${set}`);

@@ -1,6 +1,6 @@
-import { compare, comparisonRows, type Way } from '../compare.js';
+import { compare, comparisonRows, losslessRows, type Way } from '../compare.js';
 import { etcdWorkload } from '../etcd-workload.js';
-import { atMost, median, sum, type Section } from '../section.js';
+import { atMost, median, type Section } from '../section.js';
 
 export const etcd: Section = {
   about: 'etcd behind HAProxy, eight writers, no retries',
@@ -8,14 +8,11 @@ export const etcd: Section = {
   async run(ns, count) {
     const rollouts = await compare(ns, await etcdWorkload(ns), count, 4);
     const ours = rollouts.filter(({ way }) => way !== 'kubectl');
-    const failed = sum(ours.map((run) => run.failed.length));
-    const lost = sum(ours.map((run) => run.lost));
     const slowest = Math.max(...ours.map((run) => run.slowestMs));
     const seconds = (way: Way) => median(rollouts.filter((run) => run.way === way).map((run) => run.seconds));
     const ratio = seconds('RollingUpdate') / seconds('kubectl');
     return [
-      { what: `failed writes in ${count} rollouts`, measured: String(failed), target: atMost(failed, 0) },
-      { what: 'lost writes in them', measured: String(lost), target: atMost(lost, 0) },
+      ...losslessRows(rollouts),
       { what: 'slowest write in them', measured: `${slowest.toFixed(0)} ms`, target: atMost(slowest, 150, 'ms') },
       { what: 'wall time against kubectl', measured: `${ratio.toFixed(2)} ×`, target: atMost(ratio, 1.3, '×') },
       ...comparisonRows(rollouts),

@@ -6,8 +6,8 @@ import {
   setSynchronous,
   startSqlWriters,
 } from '../../support/postgres.js';
-import { compare, comparisonRows } from '../compare.js';
-import { atMost, sum, type Section } from '../section.js';
+import { compare, comparisonRows, losslessRows } from '../compare.js';
+import type { Section } from '../section.js';
 
 const section = (synchronous: boolean): Section => ({
   about: `${synchronous ? 'synchronous' : 'asynchronous'} Patroni behind two PgBouncers, four writers, no retries`,
@@ -18,18 +18,11 @@ const section = (synchronous: boolean): Section => ({
     const workload = {
       set: 'postgres',
       flags: ['--policy', relative('.', PATRONI_POLICY)],
-      startClients: () => startSqlWriters(ns, { pauseMs: 50 }),
+      startClients: () => startSqlWriters(ns),
       settled: () => patroniServing(ns, { synchronous }),
     };
     const rollouts = await compare(ns, workload, count);
-    const ours = rollouts.filter(({ way }) => way !== 'kubectl');
-    const failed = sum(ours.map((run) => run.failed.length));
-    const lost = sum(ours.map((run) => run.lost));
-    return [
-      { what: `failed queries in ${count} rollouts`, measured: String(failed), target: atMost(failed, 0) },
-      { what: 'lost writes in them', measured: String(lost), target: atMost(lost, 0) },
-      ...comparisonRows(rollouts),
-    ];
+    return [...losslessRows(rollouts), ...comparisonRows(rollouts)];
   },
 });
 

@@ -1,14 +1,18 @@
 import { expect, test } from 'vitest';
 import { crash } from '../../lab/cluster.js';
-import { AGENT_SELECTOR, agentPod } from '../../support/agent.js';
+import { AGENT_SELECTOR, agentPod, routeAgentThrough } from '../../support/agent.js';
+import { startBalancer } from '../../support/balancer.js';
 import { deployEtcd, ETCD_POLICY, etcdServing } from '../../support/etcd.js';
 import { watchPods } from '../../support/pod-watch.js';
 import { useNamespace } from '../../support/suite.js';
+import { waitFor } from '../../support/wait.js';
 import { startWriters } from '../../support/writers.js';
 
 const ns = useNamespace('upsets', (ns) => Promise.all([deployEtcd(ns), ns.dbops('install')]));
 
 test('a run outlives a node drain that takes the agent, and a restart of the API server that expires its watches', async () => {
+  const balancer = await startBalancer(ns);
+  await routeAgentThrough(ns, balancer.port);
   const [pods, writers, agent] = await Promise.all([watchPods(ns, 'app=etcd'), startWriters(ns), agentPod(ns)]);
   const run = ns.start(`rollout restart etcd --policy ${ETCD_POLICY} --min-ready 3s`);
 
@@ -19,7 +23,11 @@ test('a run outlives a node drain that takes the agent, and a restart of the API
   expect((await agentPod(ns)).metadata.uid).not.toBe(agent.metadata.uid);
 
   await run.printed(/etcd-1 is being replaced/);
+  await waitFor('the new agent to watch', () => balancer.watching() === 3, { interval: 10 });
   await crash('kube-apiserver');
+  await waitFor('the API server', () => ns.kubectl('get --raw /readyz'), { interval: 500 });
+  balancer.endWatches();
+  await waitFor('a watch to expire', () => balancer.expired.length);
 
   const { output } = await run.exits(0);
   expect(output.match(/is updated/g)).toHaveLength(3);
