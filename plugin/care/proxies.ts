@@ -7,7 +7,7 @@ import { PLACEHOLDER } from '../../shared/policy/calls.js';
 import { proxyPolicy, type ProxyPolicy } from '../../shared/policy/proxy.js';
 import { resolvePolicy } from '../../shared/policy/resolve.js';
 import { nameOf, podNames, selects } from '../../shared/statefulset.js';
-import { quote } from '../runs/hints.js';
+import { quote } from '../cli/suggested.js';
 import { storedPolicy } from './adopt.js';
 
 export interface Backend {

@@ -1,8 +1,8 @@
 import { Command, type Config } from '@oclif/core';
 import type { Connect, Connection } from '../connection/connect.js';
 import { clusterFlags, type ClusterFlags } from './flags.js';
-import type { Io } from './io.js';
-import { escaped, plain } from './plain.js';
+import { writeLine, type Io } from './io.js';
+import { escaped } from './plain.js';
 
 export interface Runtime {
   io: Io;
@@ -34,12 +34,12 @@ export abstract class BaseCommand extends Command {
 
   /** A line of data. */
   protected print(text: string): void {
-    this.io.stdout.write(`${plain(text)}\n`);
+    writeLine(this.io.stdout, this.io, text);
   }
 
   /** A line of progress. */
   protected note(text: string): void {
-    this.io.stderr.write(`${plain(text)}\n`);
+    writeLine(this.io.stderr, this.io, text);
   }
 
   /** `data` in the format that -o asks for, or else what `text` gives. */

@@ -1,5 +1,7 @@
 import type { Readable, Writable } from 'node:stream';
 import type { Clock } from '../../shared/clock.js';
+import { plain } from './plain.js';
+import { withAim, type Aim } from './suggested.js';
 
 export type Output = Writable & { isTTY?: boolean; columns?: number; rows?: number };
 
@@ -12,4 +14,11 @@ export interface Io {
   clock: Clock;
   /** Fires on Ctrl-C. */
   signal: AbortSignal;
+  /** Set once the command line is read. It gains the namespace when the kubeconfig is. */
+  aim?: Aim;
+}
+
+/** Text for people, unwrapped. */
+export function writeLine(stream: Output, io: Io, text: string): void {
+  stream.write(`${plain(withAim(text, io.aim))}\n`);
 }

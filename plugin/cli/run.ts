@@ -7,8 +7,8 @@ import { loadConfig } from './config.js';
 import { explain } from './failure.js';
 import { clusterFlags } from './flags.js';
 import { helpText } from './help.js';
-import type { Io } from './io.js';
-import { plain } from './plain.js';
+import { writeLine, type Io } from './io.js';
+import { aimOf } from './suggested.js';
 import { asUsage, unknownCommand } from './usage.js';
 
 export const connectOnDemand: Connect = async (flags, io) =>
@@ -21,6 +21,8 @@ export async function run(argv: string[], io: Io, connect = connectOnDemand): Pr
     return await dispatch(argv, io, async (...target) => {
       const connection = await connect(...target);
       connections.push(connection);
+      // Named even if it came from the context: the command may be run later, or by an admin.
+      io.aim = { ...io.aim, namespace: [connection.kube.namespace] };
       return connection;
     });
   } catch (error) {
@@ -33,8 +35,8 @@ export async function run(argv: string[], io: Io, connect = connectOnDemand): Pr
 
 export function reportFailure(error: unknown, io: Io): number {
   const { kind, message, remedy } = explain(error);
-  io.stderr.write(plain(`error: ${message}\n${remedy}\n`));
-  if (io.env.DBOPS_DEBUG && error instanceof Error) io.stderr.write(plain(`${error.stack}\n`));
+  writeLine(io.stderr, io, `error: ${message}\n${remedy}`);
+  if (io.env.DBOPS_DEBUG && error instanceof Error) writeLine(io.stderr, io, `${error.stack}`);
   return EXIT[kind];
 }
 
@@ -52,6 +54,7 @@ async function dispatch(argv: string[], io: Io, connect: Connect): Promise<numbe
 
   const [{ default: Command }, config] = await Promise.all([load(), loadConfig()]);
   const flags = { ...clusterFlags, ...Command.flags };
+  io.aim = aimOf(rest, flags);
   try {
     return (await new Command(inOclifSpelling(rest, flags), config, { io, connect }).run()) ?? EXIT.done;
   } catch (error) {

@@ -1,5 +1,4 @@
-import type { Io } from './io.js';
-import { plain } from './plain.js';
+import { writeLine, type Io } from './io.js';
 
 const POLL_MS = 200;
 
@@ -17,7 +16,7 @@ export async function waitUntil(
     const what = await lacking();
     if (what === undefined) return true;
     if (io.clock.now() >= deadline) return false;
-    if (what !== said) io.stderr.write(`Waiting for ${plain(what)}\n`);
+    if (what !== said) writeLine(io.stderr, io, `Waiting for ${what}`);
     said = what;
   }
 }

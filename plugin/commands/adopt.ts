@@ -36,7 +36,7 @@ export default class Adopt extends BaseCommand {
   async run(): Promise<void> {
     const { args, flags } = await this.parse(Adopt);
     const { name } = args;
-    const { clock, stderr, env } = this.io;
+    const { clock, stderr } = this.io;
     const given = flags.policy === undefined ? undefined : await readPolicy(flags.policy, this.io);
     const connection = await this.connect(flags);
     const { kube, agent } = connection;
@@ -55,7 +55,7 @@ export default class Adopt extends BaseCommand {
       ...(given ? overwrittenPolicy(found) : []),
       ...(await careFindings(kube, found, policy)),
     ];
-    show(stderr, env, findingsView(findings));
+    show(stderr, this.io, findingsView(findings));
     const pending = await hasPendingChange(kube, found);
     await rewrite(kube, name, (set) => adoptOps(set, given));
 

@@ -21,7 +21,7 @@ export default class Doctor extends BaseCommand {
     const policy = flags.policy === undefined ? undefined : await readPolicy(flags.policy, this.io);
     const diagnosis = await examine(await this.connect(flags), args.name, policy);
     if (flags.output) await this.report(flags.output, diagnosis);
-    else show(this.io.stdout, this.io.env, diagnosisView(diagnosis));
+    else show(this.io.stdout, this.io, diagnosisView(diagnosis));
     return diagnosis.blocked ? EXIT.refused : EXIT.done;
   }
 }

@@ -37,7 +37,7 @@ export default class Pdb extends BaseCommand {
     const { args, flags } = await this.parse(Pdb);
     const { name } = args;
     const { kube, agent } = await this.connect(flags);
-    const { clock, stdout, env } = this.io;
+    const { clock, stdout } = this.io;
     const ask = (): Promise<BudgetReport> => agent.request('budget', { set: name });
     // Before any grant, which a caller who cannot mark the set would leave behind.
     if (flags.apply) refuseOnBlocker([await checkAccess(kube, toRoll(name), `change the budget of ${name}`)]);
@@ -57,7 +57,7 @@ export default class Pdb extends BaseCommand {
     }
 
     if (flags.output) await this.report(flags.output, report);
-    else show(stdout, env, budgetView(report));
+    else show(stdout, this.io, budgetView(report));
     if (done && !done(report)) {
       throw new DbopsError(
         'pending',

@@ -4,8 +4,7 @@ import type { Kube } from '../../shared/kube/api.js';
 import { KubeClient } from '../../shared/kube/client.js';
 import { SILENCE_MS } from '../../shared/protocol/frames.js';
 import type { ClusterFlags } from '../cli/flags.js';
-import type { Io } from '../cli/io.js';
-import { plain } from '../cli/plain.js';
+import { writeLine, type Io } from '../cli/io.js';
 import { AgentClient, type Agent } from './agent.js';
 import { credentialsOf } from './credentials.js';
 import { dial } from './dial.js';
@@ -31,7 +30,7 @@ export async function connect(flags: ClusterFlags, io: Io): Promise<Connection> 
     () => dial(kube, SILENCE_MS),
     kube,
     io.clock,
-    (text) => io.stderr.write(`${text}\n`),
+    (text) => writeLine(io.stderr, io, text),
   );
   io.signal.addEventListener('abort', () => agent.close());
   const close = (): void => {
@@ -60,7 +59,7 @@ export async function kubeClient(
   return new KubeClient(endpoint, target.namespace, {
     timeoutMs: requestTimeout(flags['request-timeout']),
     onWarning: (warning) => {
-      if (!warned.has(warning)) io.stderr.write(`Warning: ${plain(warning)}\n`);
+      if (!warned.has(warning)) writeLine(io.stderr, io, `Warning: ${warning}`);
       warned.add(warning);
     },
   });

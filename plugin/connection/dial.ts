@@ -12,7 +12,7 @@ export class AgentMissing extends DbopsError {
     super(
       'pending',
       `The agent is not installed in namespace "${namespace}".`,
-      `Install it with \`kubectl dbops install -n ${namespace}\`, or name another namespace with -n.`,
+      'Install it with `kubectl dbops install`, or name another namespace with -n.',
     );
   }
 }
@@ -57,7 +57,7 @@ export async function dial(kube: KubeSockets, silenceMs: number): Promise<Sessio
   throw new DbopsError(
     'pending',
     `The agent in namespace "${kube.namespace}" is out of reach. ${why}`,
-    `Look at it with \`kubectl -n ${kube.namespace} describe pod -l app.kubernetes.io/name=${AGENT}\`.`,
+    `Look at it with \`kubectl describe pod -l app.kubernetes.io/name=${AGENT}\`.`,
   );
 }
 

@@ -92,13 +92,13 @@ export async function grant(kube: Kube, grants: Partial<Grants>, owner?: Owner):
       if (!(await kube.get('rolebindings', name))) await kube.create('rolebindings', bindingOf(role));
       return `The agent may now ${describeGrants(grants)}${owner ? ', until this run ends' : ''} (Role ${name}).`;
     } catch (error) {
-      if (hasStatus(error, 403)) throw forbidden(kube.namespace, grants, error.message);
+      if (hasStatus(error, 403)) throw forbidden(grants, error.message);
       if (!hasStatus(error, 409) || attempt === ATTEMPTS) throw error;
     }
   }
 }
 
-function forbidden(namespace: string, grants: Partial<Grants>, why: string): DbopsError {
+function forbidden(grants: Partial<Grants>, why: string): DbopsError {
   const sets = new Set(grants.exec?.map((pod) => pod.replace(/-\d+$/, '')));
   const flags = [
     ...(grants.secrets ?? []).map((secret) => `--allow-secret ${secret}`),
@@ -109,6 +109,6 @@ function forbidden(namespace: string, grants: Partial<Grants>, why: string): Dbo
     `The agent needs to ${describeGrants(grants)}, and you may not give it that right: ${why.split('\n')[0]}`,
     grants.uninstall?.length
       ? 'Ask an admin of the namespace to run this command, or choose another remediation than uninstall.'
-      : `Ask an admin of the namespace to run \`kubectl dbops install -n ${namespace} ${flags.join(' ')}\`.`,
+      : `Ask an admin of the namespace to run \`kubectl dbops install ${flags.join(' ')}\`.`,
   );
 }

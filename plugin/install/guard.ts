@@ -74,7 +74,7 @@ export async function mayWriteWebhook(kube: Kube, { placement, webhook }: Guard,
     if (!hasStatus(error, 403)) throw error;
     const stored = (await kube.get('secrets', AUTHORITY_SECRET))?.data?.['tls.crt'];
     if (guarded && stored === Buffer.from(placement.authority).toString('base64')) return false;
-    const remedy = `Ask an admin of the cluster to run \`kubectl dbops install --guard -n ${kube.namespace}\`.`;
+    const remedy = 'Ask an admin of the cluster to run `kubectl dbops install --guard`.';
     throw new DbopsError('refused', `Nothing was installed: ${error.message}`, remedy);
   }
   const message =

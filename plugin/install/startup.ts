@@ -14,11 +14,11 @@ const IMAGE_REMEDY = 'Name an image that the nodes can pull with --image, and it
 
 /** How far the agent's newest pod has come. `stuck` will not pass by waiting. */
 export function judgeStartup(deployment: Objects['deployments'], pods: Pod[]): Startup {
-  const { metadata, spec, status } = deployment;
+  const { spec, status } = deployment;
   const wanted = spec?.template.metadata?.annotations?.[TEMPLATE_ANNOTATION];
   const live = pods.filter((pod) => !pod.metadata?.deletionTimestamp);
   const pod = live.find((candidate) => candidate.metadata?.annotations?.[TEMPLATE_ANNOTATION] === wanted);
-  const look = `Look at it with \`kubectl -n ${metadata?.namespace} describe ${pod ? `pod ${nameOf(pod)}` : `deployment ${AGENT}`}\`.`;
+  const look = `Look at it with \`kubectl describe ${pod ? `pod ${nameOf(pod)}` : `deployment ${AGENT}`}\`.`;
   const waiting = (why: string, remedy = look): Startup => ({ state: 'waiting', why, remedy });
 
   if (!pod) {

@@ -1,14 +1,12 @@
 import { DbopsError, EXIT } from '../../shared/errors.js';
 import type { RunEvent, RunRecord, RunResult } from '../../shared/run/record.js';
 import { BaseCommand } from '../cli/base-command.js';
-import type { ClusterFlags } from '../cli/flags.js';
 import type { Connection } from '../connection/connect.js';
 import { eventView } from '../views/events.js';
 import { show } from '../views/terminal.js';
 import { timeSpentView } from '../views/times.js';
 import type { FollowFlags } from './flags.js';
 import { follow, type Goal } from './follow.js';
-import { commandLine } from './hints.js';
 
 /** What `-o json` prints for a run. */
 export interface Outcome {
@@ -26,9 +24,9 @@ type Ending = RunEvent & { result: RunResult };
 export abstract class FollowingCommand extends BaseCommand {
   /** Gives the run's exit code. Without `after`, the watch begins with the set's latest run. */
   protected async followRun(
-    { agent, kube }: Connection,
+    { agent }: Connection,
     { set, id, after }: { set: string; id: string; after?: number },
-    flags: FollowFlags & ClusterFlags,
+    flags: FollowFlags,
   ): Promise<number> {
     let record: RunRecord | undefined;
     const lookUp = async (): Promise<void> => {
@@ -54,7 +52,7 @@ export abstract class FollowingCommand extends BaseCommand {
     const followed = await follow(agent, { set, after }, goal, this.io, flags.timeout);
     if (followed.end !== 'reached') {
       await this.report(flags.output, { set, result: 'running', id } satisfies Outcome);
-      const comeBack = `The run goes on. Follow it with ${commandLine(`rollout attach ${set}`, kube.namespace, flags)}.`;
+      const comeBack = `The run goes on. Follow it with \`kubectl dbops rollout attach ${set}\`.`;
       if (followed.end === 'timeout')
         throw new DbopsError('pending', `No result for ${set} after ${flags.timeout}.`, comeBack);
       this.note(`\nDetached. ${comeBack}`);
@@ -64,7 +62,7 @@ export abstract class FollowingCommand extends BaseCommand {
     const { result } = followed.value;
     if (!record?.result) await lookUp();
     const ending = [...eventView(followed.value), ...(record ? timeSpentView(record) : [])];
-    show(flags.output ? this.io.stderr : this.io.stdout, this.io.env, ending);
+    show(flags.output ? this.io.stderr : this.io.stdout, this.io, ending);
     await this.report(flags.output, { set, result, id, run: record } satisfies Outcome);
     return result === 'succeeded' ? EXIT.done : EXIT.failed;
   }

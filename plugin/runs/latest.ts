@@ -1,7 +1,7 @@
 import { DbopsError } from '../../shared/errors.js';
 import type { SetStatus } from '../../shared/protocol/views.js';
 import type { RunRecord } from '../../shared/run/record.js';
-import { noSuchSet } from './hints.js';
+import { noSuchSet } from './no-such-set.js';
 
 /** The run to attach to: the one under way, or else the one that ended last. */
 export function latestRun(

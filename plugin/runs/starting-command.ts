@@ -15,7 +15,6 @@ import { BLANK, line } from '../views/text.js';
 import { actorOf } from './actor.js';
 import type { StartFlags } from './flags.js';
 import { FollowingCommand, type Outcome } from './following-command.js';
-import { commandLine } from './hints.js';
 import { startInstall, startRun } from './start.js';
 import type { Wish } from './wish.js';
 
@@ -51,7 +50,7 @@ export abstract class StartingCommand extends FollowingCommand {
     };
     if (flags['dry-run']) return this.dryRun(connection, request, flags);
 
-    const attach = commandLine(`rollout attach ${set}`, connection.kube.namespace, flags);
+    const attach = `\`kubectl dbops rollout attach ${set}\``;
     const caller = { ...connection, clock: this.io.clock, note: (text: string) => this.say(text) };
     const starting = create ? startInstall(caller, request, create) : startRun(caller, request);
     const { plan, reservation } = await starting.catch((error: unknown) => {
@@ -60,7 +59,7 @@ export abstract class StartingCommand extends FollowingCommand {
     });
     // A run's first event lists its changes.
     const changes = reservation && flags.detach ? plan.changes : [];
-    show(this.io.stderr, this.io.env, planSummaryView({ ...plan, changes }));
+    show(this.io.stderr, this.io, planSummaryView({ ...plan, changes }));
 
     if (!reservation) {
       await this.report(flags.output, { set, result: 'unchanged' } satisfies Outcome, () => nothingToDo(request));
@@ -79,7 +78,7 @@ export abstract class StartingCommand extends FollowingCommand {
 
   /** A sentence of progress, wrapped to the terminal. */
   protected say(text: string): void {
-    show(this.io.stderr, this.io.env, [line(text)]);
+    show(this.io.stderr, this.io, [line(text)]);
   }
 
   private async policyOf(flags: StartFlags): Promise<PolicyDocument | undefined> {
@@ -99,7 +98,7 @@ export abstract class StartingCommand extends FollowingCommand {
         ? nothingToDo(request)
         : 'Dry run: nothing was changed.';
     if (flags.output) await this.report(flags.output, plan);
-    else show(this.io.stdout, this.io.env, [...planView(plan), BLANK, line(verdict)]);
+    else show(this.io.stdout, this.io, [...planView(plan), BLANK, line(verdict)]);
     return blocked ? EXIT.refused : EXIT.done;
   }
 }

@@ -3,7 +3,7 @@ import { DbopsError } from '../../shared/errors.js';
 import { hasStatus, type Kube, type PodTemplate, type StatefulSet } from '../../shared/kube/api.js';
 import { nameOf, templateHash } from '../../shared/statefulset.js';
 import type { Manifest } from '../input/manifest.js';
-import { noSuchSet } from './hints.js';
+import { noSuchSet } from './no-such-set.js';
 
 /** Strict, or the server would drop a misspelt field and the pods would restart without it. */
 const TRIAL = { dryRun: true, strict: true };

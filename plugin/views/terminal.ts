@@ -1,4 +1,4 @@
-import type { Output } from '../cli/io.js';
+import type { Io, Output } from '../cli/io.js';
 import { render, type Line, type Screen } from './text.js';
 
 export function screenOf(stream: Output, env: NodeJS.ProcessEnv): Screen {
@@ -6,6 +6,6 @@ export function screenOf(stream: Output, env: NodeJS.ProcessEnv): Screen {
   return { columns: stream.columns || 80, color: !env.NO_COLOR };
 }
 
-export function show(stream: Output, env: NodeJS.ProcessEnv, lines: Line[]): void {
-  if (lines.length) stream.write(render(lines, screenOf(stream, env)));
+export function show(stream: Output, { env, aim }: Io, lines: Line[]): void {
+  if (lines.length) stream.write(render(lines, screenOf(stream, env), aim));
 }

@@ -3,6 +3,7 @@
 import stringWidth from 'string-width';
 import wrapAnsi from 'wrap-ansi';
 import { plain } from '../cli/plain.js';
+import { withAim, type Aim } from '../cli/suggested.js';
 
 export type Tone = 'good' | 'warn' | 'bad' | 'dim' | 'strong' | 'active';
 export type Span = string | { text: string; tone: Tone | undefined };
@@ -58,18 +59,21 @@ function paint(spans: Span[], color: boolean): string {
 const GLUE = '\u2007';
 export const unbroken = (text: string): string => text.replaceAll(' ', GLUE);
 
-/** A quoted command stays on one line, so that it can be copied. */
-const glue = (text: string, width: number): string =>
-  text.replaceAll(/(["`])(?:kubectl|helm) .*?\1/g, (command) => (command.length < width ? unbroken(command) : command));
+/** A quoted command stays on one line, however long: half of one, copied, would lack its namespace. */
+const glue = (text: string): string => text.replaceAll(/(["`])(?:kubectl|helm) .*?\1/g, unbroken);
 
-export function render(lines: Line[], { columns, color }: Screen): string {
+function aimedSpan(span: Span, aim: Aim | undefined): Span {
+  return typeof span === 'string' ? withAim(span, aim) : { ...span, text: withAim(span.text, aim) };
+}
+
+export function render(lines: Line[], { columns, color }: Screen, aim?: Aim): string {
   return lines
     .map(({ lead = [], spans, rigid }) => {
-      let body = paint(spans, color);
+      let body = paint(rigid ? spans : spans.map((span) => aimedSpan(span, aim)), color);
       if (columns !== undefined && !rigid) {
         const indent = widthOf(lead);
         const width = Math.max(20, Math.min(columns, MAX_PROSE) - indent);
-        body = wrapAnsi(glue(body, width), width).replaceAll('\n', `\n${' '.repeat(indent)}`);
+        body = wrapAnsi(glue(body), width).replaceAll('\n', `\n${' '.repeat(indent)}`);
       }
       return `${(paint(lead, color) + body).replaceAll(GLUE, ' ').trimEnd()}\n`;
     })

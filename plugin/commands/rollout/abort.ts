@@ -4,7 +4,6 @@ import { nameArg } from '../../cli/set-name.js';
 import { control } from '../../runs/control.js';
 import { detachFlag, followFlags } from '../../runs/flags.js';
 import { FollowingCommand, type Outcome } from '../../runs/following-command.js';
-import { commandLine } from '../../runs/hints.js';
 
 export default class Abort extends FollowingCommand {
   static override summary = 'Stop a run at the next safe point, and free the lock.';
@@ -23,8 +22,8 @@ export default class Abort extends FollowingCommand {
       return EXIT.done;
     }
     this.note(message);
-    const attach = commandLine(`rollout attach ${set}`, connection.kube.namespace, flags);
-    const code = await afterChange(`Run ${id} was told to abort`, `Follow it with ${attach}.`, () =>
+    const next = `Follow it with \`kubectl dbops rollout attach ${set}\`.`;
+    const code = await afterChange(`Run ${id} was told to abort`, next, () =>
       this.followRun(connection, { set, id, after }, flags),
     );
     // The run has ended, which is what was asked for.

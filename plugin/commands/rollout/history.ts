@@ -24,6 +24,6 @@ export default class History extends BaseCommand {
     }
     const { stdout, env } = this.io;
     if (flags.output) await this.report(flags.output, { set: args.name, runs });
-    else show(stdout, env, historyView(runs, screenOf(stdout, env).columns));
+    else show(stdout, this.io, historyView(runs, screenOf(stdout, env).columns));
   }
 }

@@ -5,7 +5,7 @@ import { BaseCommand } from '../../cli/base-command.js';
 import { nameArg } from '../../cli/set-name.js';
 import { followFlags } from '../../runs/flags.js';
 import { follow } from '../../runs/follow.js';
-import { commandLine, noSuchSet } from '../../runs/hints.js';
+import { noSuchSet } from '../../runs/no-such-set.js';
 import { setsView, statusView } from '../../views/status.js';
 import { show } from '../../views/terminal.js';
 
@@ -37,11 +37,11 @@ export default class Status extends BaseCommand {
   async run(): Promise<number> {
     const { args, flags } = await this.parse(Status);
     const { agent, kube } = await this.connect(flags);
-    const { stdout, env } = this.io;
+    const { stdout } = this.io;
     const { sets } = await agent.request('status', { set: args.name });
     if (args.name === undefined) {
       if (flags.output) await this.report(flags.output, { sets });
-      else if (sets.length) show(stdout, env, setsView(sets));
+      else if (sets.length) show(stdout, this.io, setsView(sets));
       else this.note(`There is no StatefulSet in namespace "${kube.namespace}".`);
       return EXIT.done;
     }
@@ -67,13 +67,13 @@ export default class Status extends BaseCommand {
       ));
     }
 
-    const again = `Wait again with ${commandLine(`rollout status ${args.name}`, kube.namespace, flags)}.`;
+    const again = `Wait again with \`kubectl dbops rollout status ${args.name}\`.`;
     if (end === 'interrupted') {
       this.note(`\nDetached. ${again}`);
       return EXIT.detached;
     }
     if (flags.output) await this.report(flags.output, status);
-    else show(stdout, env, statusView(status));
+    else show(stdout, this.io, statusView(status));
     if (end === 'timeout') throw new DbopsError('pending', `No result for ${args.name} after ${flags.timeout}.`, again);
     return CODES[status.state];
   }

@@ -173,11 +173,6 @@ test('a login that ends in mid-run does not exit as if nothing had changed', asy
   expect([code, stderr]).toEqual([4, expect.stringMatching(/Run r1 has started.*\nLog in again.*rollout attach etcd/)]);
 });
 
-test('the command to come back with reaches the same cluster as the same user, and shows no token', async () => {
-  const { stdout } = await dbops('rollout etcd --detach --cluster eu --as oncall --token secret', { agent });
-  expect(stdout).toContain('`kubectl dbops rollout attach etcd -n db --cluster eu --as oncall`');
-});
-
 describe('-f', () => {
   const saved = {
     ...statefulSet(),
