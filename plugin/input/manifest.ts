@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { DbopsError } from '../../shared/errors.js';
 import type { PodTemplate, StatefulSet } from '../../shared/kube/api.js';
 import { objectName } from '../../shared/policy/values.js';
+import { suggest } from '../../shared/suggest.js';
 import { formatPath, isRecord, parseDocuments, type Path, type YamlDocument } from '../../shared/yaml.js';
 import type { InputFile } from './file.js';
 
@@ -26,6 +27,25 @@ const statefulSet = z.object({
     template: z.object({ spec: z.object({ containers: z.array(z.object({ name: z.string() })).min(1) }) }),
   }),
 });
+
+/** The set's own metadata never reaches the API server as written, so a misspelt `namespace` would go unnoticed. */
+const METADATA: (keyof NonNullable<StatefulSet['metadata']>)[] = [
+  'annotations',
+  'creationTimestamp',
+  'deletionGracePeriodSeconds',
+  'deletionTimestamp',
+  'finalizers',
+  'generateName',
+  'generation',
+  'labels',
+  'managedFields',
+  'name',
+  'namespace',
+  'ownerReferences',
+  'resourceVersion',
+  'selfLink',
+  'uid',
+];
 
 /** Opens a List, or a bare JSON array, into its items. */
 function objectsOf(document: YamlDocument): YamlDocument[] {
@@ -81,6 +101,16 @@ export function parseManifest({ text, source }: InputFile, name?: string): Manif
     throw new DbopsError('usage', message, 'Correct it. The file must hold a whole apps/v1 StatefulSet.');
   }
   const set = document.value as StatefulSet;
+  const unknown = Object.keys(set.metadata ?? {}).find((key) => !METADATA.some((known) => known === key));
+  if (unknown !== undefined) {
+    const path = ['metadata', unknown];
+    const near = suggest(unknown, METADATA);
+    throw new DbopsError(
+      'usage',
+      `${source}, line ${document.lineOf(path)}: unknown field "${formatPath(path)}".`,
+      near ? `Did you mean ${near}?` : 'Check its spelling and indentation.',
+    );
+  }
   return {
     source,
     name: chosen.name,

@@ -54,6 +54,16 @@ test.for([
   expect(() => parse(text)).toThrow(message);
 });
 
+test("an unknown key of the set's own metadata is refused", () => {
+  expect(() => parse(stream({ ...set, metadata: { name: 'etcd', namepsace: 'prod' } }))).toThrow(
+    expect.objectContaining({
+      kind: 'usage',
+      message: 'm.yaml, line 5: unknown field "metadata.namepsace".',
+      remedy: 'Did you mean namespace?',
+    }),
+  );
+});
+
 describe('changing a template', () => {
   const { template } = set.spec;
 
