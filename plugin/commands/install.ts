@@ -124,7 +124,7 @@ export default class Install extends BaseCommand {
 const manifestsOf = (settings: Settings, guard: Guard | undefined): Manifest[] => [
   ...accessManifests(),
   ...(guard?.manifests ?? []),
-  ...workloadManifests(settings, shippedBundle(), guard?.placement.authority),
+  ...workloadManifests(settings, shippedBundle, guard?.placement.authority),
 ];
 
 function optionsIn(flags: InstallFlags): Settings {

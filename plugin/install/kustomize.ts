@@ -8,5 +8,5 @@ const HEADER = '# Written by `npm run build`, from plugin/install/.\n';
 /** The files of manifests/ that hold a default install. */
 export const kustomizeResources = (): Record<string, string> => ({
   'access.yaml': HEADER + toYamlStream(accessManifests()),
-  'agent.yaml': HEADER + toYamlStream(workloadManifests({}, shippedBundle())),
+  'agent.yaml': HEADER + toYamlStream(workloadManifests({}, shippedBundle)),
 });

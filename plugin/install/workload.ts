@@ -23,14 +23,8 @@ const shortHash = ({ sha256 }: Bundle): string => sha256.slice(0, 10);
 const partName = (bundle: Bundle, index: number): string => `${AGENT}-${shortHash(bundle)}-${index}`;
 
 /** The agent's code and its Deployment. A baked image brings the code itself. `authority` is the guard's certificate. */
-export function workloadManifests(settings: Settings, bundle: Bundle, authority?: string): Manifest[] {
-  const code = bundle.parts.map((part, index): Manifest => {
-    const metadata = { name: partName(bundle, index), labels: { ...LABELS, [BUNDLE_LABEL]: shortHash(bundle) } };
-    return {
-      kind: 'configmaps',
-      object: { metadata, immutable: true, binaryData: { [index]: part.toString('base64') } },
-    };
-  });
+export function workloadManifests(settings: Settings, readBundle: () => Bundle, authority?: string): Manifest[] {
+  const bundle = settings.baked ? undefined : readBundle();
   const plain = podSpec(settings, bundle);
   const spec = authority === undefined ? plain : withGuard(plain, authority);
   const annotations = {
@@ -54,8 +48,17 @@ export function workloadManifests(settings: Settings, bundle: Bundle, authority?
       template: { metadata: { labels: LABELS, annotations }, spec },
     },
   };
-  return [...(settings.baked ? [] : code), { kind: 'deployments', object: deployment }];
+  return [...(bundle ? codeManifests(bundle) : []), { kind: 'deployments', object: deployment }];
 }
+
+const codeManifests = (bundle: Bundle): Manifest[] =>
+  bundle.parts.map((part, index) => {
+    const metadata = { name: partName(bundle, index), labels: { ...LABELS, [BUNDLE_LABEL]: shortHash(bundle) } };
+    return {
+      kind: 'configmaps',
+      object: { metadata, immutable: true, binaryData: { [index]: part.toString('base64') } },
+    };
+  });
 
 type PodSpec = NonNullable<PodTemplate['spec']>;
 
@@ -74,7 +77,7 @@ function withGuard(spec: PodSpec, authority: string): PodSpec {
   };
 }
 
-function podSpec(settings: Settings, bundle: Bundle): PodSpec {
+function unpacking(bundle: Bundle): { volumes: PodSpec['volumes']; unpack: Partial<Container> } {
   const sources = bundle.parts.map((_, index) => ({ configMap: { name: partName(bundle, index) } }));
   const volumes = [
     { name: 'bundle', projected: { sources } },
@@ -87,6 +90,11 @@ function podSpec(settings: Settings, bundle: Bundle): PodSpec {
       { name: 'app', mountPath: '/app' },
     ],
   };
+  return { volumes, unpack };
+}
+
+function podSpec(settings: Settings, bundle: Bundle | undefined): PodSpec {
+  const code = bundle && unpacking(bundle);
   return {
     serviceAccountName: AGENT,
     enableServiceLinks: false,
@@ -99,8 +107,8 @@ function podSpec(settings: Settings, bundle: Bundle): PodSpec {
     nodeSelector: settings.nodeSelector,
     tolerations: settings.tolerations,
     imagePullSecrets: settings.pullSecrets?.map((name) => ({ name })),
-    containers: [{ ...container(settings), ...(!settings.baked && unpack) }],
-    volumes: settings.baked ? undefined : volumes,
+    containers: [{ ...container(settings), ...code?.unpack }],
+    volumes: code?.volumes,
   };
 }
 

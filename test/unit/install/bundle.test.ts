@@ -42,12 +42,14 @@ test('the pod neither unpacks nor runs other code', () => {
 });
 
 test('every object fits the annotation of a client-side apply', () => {
-  const sizes = workloadManifests({}, bundle).map((manifest) => JSON.stringify(documentOf(manifest, 'db')).length);
+  const sizes = workloadManifests({}, () => bundle).map(
+    (manifest) => JSON.stringify(documentOf(manifest, 'db')).length,
+  );
   expect(Math.max(...sizes)).toBeLessThan(250 * 1024);
 });
 
 test('a baked image gets no code, and keeps its own command', () => {
-  const manifests = workloadManifests({ image: 'agent:1', baked: true }, bundle);
+  const manifests = workloadManifests({ image: 'agent:1', baked: true }, () => bundle);
   expect(manifests.map(({ kind }) => kind)).toEqual(['deployments']);
   expect(JSON.stringify(manifests)).not.toMatch(/"(command|volumes|volumeMounts)"/);
 });
