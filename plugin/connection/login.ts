@@ -24,11 +24,11 @@ export function login(target: Target, flags: ClusterFlags, io: Io): Promise<Logi
 }
 
 async function execPlugin(exec: Exec, target: Target, io: Io): Promise<Login> {
-  const failed = (why: string): DbopsError =>
+  const failed = (why: string, hint?: string): DbopsError =>
     new DbopsError(
       'refused',
       `The kubeconfig's credential plugin ${exec.command} ${why}.`,
-      exec.installHint?.trim() || 'Log in again, and check with `kubectl auth whoami`.',
+      hint?.trim() || 'Log in again, and check with `kubectl auth whoami`.',
     );
   const interactive = exec.interactiveMode !== 'Never' && Boolean(io.stdin.isTTY);
   if (exec.interactiveMode === 'Always' && !interactive) throw failed('needs a terminal');
@@ -40,7 +40,8 @@ async function execPlugin(exec: Exec, target: Target, io: Io): Promise<Login> {
     KUBERNETES_EXEC_INFO: JSON.stringify({ kind: 'ExecCredential', apiVersion: exec.apiVersion, spec }),
   };
   const output = await outputOf(exec.command, exec.args ?? [], { ...io, env }, interactive).catch((error: unknown) => {
-    throw failed(`failed: ${messageOf(error)}`);
+    const missing = (error as NodeJS.ErrnoException).code === 'ENOENT';
+    throw failed(`failed: ${messageOf(error)}`, missing ? exec.installHint : undefined);
   });
 
   // The output is a secret, so no error quotes it.

@@ -65,6 +65,17 @@ test('one login serves all requests, until it expires or is rejected', async () 
   expect(await tokens(true)).toEqual(['Bearer 3', 'Bearer 3']);
 });
 
+test.each([
+  ['no-such-login', /^Install it/],
+  ['false', /^Log in again/],
+])('the remedy for the credential plugin %s is %s', async (command, remedy) => {
+  const user = { exec: { apiVersion: 'v1', command, installHint: 'Install it.' } };
+  const target = { cluster: { server: 'https://a' }, user, namespace: 'db' };
+  await expect(login(target, {}, terminal({ PATH: process.env.PATH }).io)).rejects.toMatchObject({
+    remedy: expect.stringMatching(remedy),
+  });
+});
+
 test('kubectl is asked to refresh an expired OIDC token', async () => {
   const folder = scratchFolder();
   const kubeconfig = join(folder, 'config');
