@@ -37,6 +37,8 @@ export interface Request {
 
 /** Idle connections are dropped before a load balancer would do so without a word. */
 export const KEEP_ALIVE = { keepAlive: true, timeout: 30_000, maxFreeSockets: 8 } as const;
+/** Node fires a timer of over 24.8 days at once. */
+const MAX_TIMEOUT_MS = 24 * 24 * 3600_000;
 const USER_AGENT = `dbops/${VERSION}`;
 
 /** HTTP and WebSocket to one API server. Every failure of the server or the network is a KubeError. */
@@ -50,7 +52,7 @@ export class Transport {
     private readonly endpoint: Endpoint,
     private readonly options: TransportOptions,
   ) {
-    this.timeoutMs = options.timeoutMs ?? 15_000;
+    this.timeoutMs = Math.min(options.timeoutMs ?? 15_000, MAX_TIMEOUT_MS);
     this.server = endpoint.server.replace(/\/+$/, '');
     this.protocol = this.server.startsWith('https:') ? https : http;
     this.agent = endpoint.agent ?? new this.protocol.Agent(KEEP_ALIVE);

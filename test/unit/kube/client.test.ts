@@ -97,6 +97,11 @@ describe('requests', () => {
     });
   });
 
+  test('a time-out of years does not end a request at once', async () => {
+    const { kube } = await clientOf((response) => setTimeout(() => response.end('{}'), 20), { timeoutMs: 2 ** 40 });
+    expect(await kube.get('pods', 'a')).toEqual({});
+  });
+
   test.each([
     ['a login page', (response) => response.end('<html>'), 0, /not JSON: <html>/],
     ['a load balancer', (response) => response.writeHead(502).end('Bad Gateway'), 502, /502 Bad Gateway/],
