@@ -1,31 +1,24 @@
 // The webhook's verdict on one request. It leaves the writes of dbops itself alone.
-import * as z from 'zod';
 import { messageOf } from '../../shared/errors.js';
 import type { JsonPatchOp, StatefulSet } from '../../shared/kube/api.js';
-import { ANNOTATION, MANAGER } from '../../shared/names.js';
-import { rawObject } from '../../shared/protocol/ops.js';
+import { ANNOTATION, MANAGER, PIN } from '../../shared/names.js';
 import type { Journal } from '../../shared/run/state.js';
-import { annotate, annotationOf, canonical, isAdopted, nameOf, replicasOf } from '../../shared/statefulset.js';
+import {
+  annotate,
+  annotationOf,
+  canonical,
+  firstOrdinal,
+  isAdopted,
+  nameOf,
+  replicasOf,
+} from '../../shared/statefulset.js';
 import { setView } from '../cluster/views.js';
 import type { Seen } from '../core/observation.js';
 import { describeOverride, describeUnreadable, recordedCount } from '../replicas/count.js';
 import { leavingPods, quorumCost, VOLUME_COST } from '../replicas/shrink.js';
 import { standingOf } from '../rollout/standing.js';
 import { keepNotes, keepPin, withAnnotations } from './correct.js';
-
-/** With a subresource the objects are Scales, of which only `spec.replicas` is read. */
-export const admissionRequest = z.object({
-  uid: z.string(),
-  name: z.string(),
-  namespace: z.string(),
-  subResource: z.string().optional(),
-  dryRun: z.boolean().default(false),
-  userInfo: z.object({ username: z.string().default('') }),
-  options: z.object({ fieldManager: z.string().optional() }).nullish(),
-  object: rawObject<StatefulSet>(),
-  oldObject: rawObject<StatefulSet>(),
-});
-export type AdmissionRequest = z.infer<typeof admissionRequest>;
+import type { AdmissionRequest } from './intake.js';
 
 export type Verdict =
   | { allowed: false; message: string }
@@ -50,6 +43,15 @@ const withReplicas = (set: StatefulSet, replicas: number): StatefulSet => ({
   spec: set.spec && { ...set.spec, replicas },
 });
 
+/** Anyone can send a request. Only one that knows the stored set's UID may set the agent to work, or be told of the set. */
+async function storedSet({ name, oldObject }: AdmissionRequest, sources: Sources): Promise<StatefulSet | undefined> {
+  const set = await sources.set(name);
+  return set?.metadata?.uid === oldObject.metadata?.uid ? set : undefined;
+}
+
+/** A count of billions would otherwise be spelled out, pod by pod. */
+const capped = (set: StatefulSet): StatefulSet => withReplicas(set, Math.min(replicasOf(set), PIN));
+
 /** The manager of a write that names none shows only in the entry that the server has just made for it. */
 function writerOf({ options, userInfo, object, oldObject }: AdmissionRequest): string {
   const known = new Set(oldObject.metadata?.managedFields?.map(canonical));
@@ -65,7 +67,7 @@ async function judgeShrink(
   onPurpose: boolean,
   sources: Sources,
 ): Promise<Verdict | undefined> {
-  const leaving = leavingPods(before, after);
+  const leaving = leavingPods(capped(before), capped(after));
   if (leaving.length === 0) return undefined;
   const name = nameOf(before);
   const refusal = `dbops refuses to take ${leaving.join(', ')} away:`;
@@ -86,10 +88,10 @@ async function judgeShrink(
 }
 
 /** A Scale carries no annotations, so the set is looked up. It leaves out a count of zero. */
-async function reviewScale({ name, object }: AdmissionRequest, sources: Sources): Promise<Verdict> {
-  const set = await sources.set(name);
+async function reviewScale(request: AdmissionRequest, sources: Sources): Promise<Verdict> {
+  const set = await storedSet(request, sources);
   if (!set || !isAdopted(set)) return ALLOW;
-  return (await judgeShrink(set, withReplicas(set, object.spec?.replicas ?? 0), true, sources)) ?? ALLOW;
+  return (await judgeShrink(set, withReplicas(set, request.object.spec?.replicas ?? 0), true, sources)) ?? ALLOW;
 }
 
 /** The count that the write must have. The policy is the one that it brings, so one write can turn the guard off. */
@@ -129,6 +131,10 @@ async function reviewWrite(request: AdmissionRequest, sources: Sources): Promise
   const pinned = keepPin(before, noted.set);
   const warnings = [...noted.warnings, ...pinned.warnings];
   let { set } = pinned;
+  const resized = replicasOf(set) !== replicasOf(before) || firstOrdinal(set) !== firstOrdinal(before);
+  if (!resized || !(isAdopted(before) || isAdopted(set))) return { ...ALLOW, patch: patchOf(written, set), warnings };
+  // The API server fails a true write to a set that is gone.
+  if (nameOf(before) !== name || !(await storedSet(request, sources))) return ALLOW;
 
   const count = await countFor(before, set, sources);
   if (typeof count !== 'number') return refuse(describeUnreadable(before, count.why));
@@ -139,7 +145,7 @@ async function reviewWrite(request: AdmissionRequest, sources: Sources): Promise
     // The writer has taken the field, and with it the sign that a scale had set this count.
     set = withAnnotations(withReplicas(set, count), { [ANNOTATION.replicas]: String(count) });
   }
-  const refusal = isAdopted(before) || isAdopted(set) ? await judgeShrink(before, set, false, sources) : undefined;
+  const refusal = await judgeShrink(before, set, false, sources);
   return refusal ?? { allowed: true, patch: patchOf(written, set), warnings, override };
 }
 

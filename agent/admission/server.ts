@@ -1,19 +1,16 @@
 import { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
-import type { IncomingMessage } from 'node:http';
 import { createServer, type Server } from 'node:https';
-import { json } from 'node:stream/consumers';
-import * as z from 'zod';
 import { newServingPair, SERVING_MS, type KeyPair } from '../../shared/certificates.js';
 import type { Clock } from '../../shared/clock.js';
 import { messageOf } from '../../shared/errors.js';
 import { AGENT } from '../../shared/names.js';
 import { announce } from '../cluster/events.js';
 import type { Context } from '../context.js';
-import { admissionRequest, review, type AdmissionRequest, type Sources, type Verdict } from './review.js';
+import { Intake, type AdmissionRequest } from './intake.js';
+import { review, type Sources, type Verdict } from './review.js';
 
-/** Two objects of the largest size that the API server takes. */
-const MAX_BODY_BYTES = 7 * 1024 * 1024;
+const MAX_CONNECTIONS = 200;
 /** Below the webhooks' time-out, after which a shrink through /scale would pass unjudged. */
 const OBSERVE_MS = 7000;
 /** The API server asks again about the same write when it has lost a race. */
@@ -48,14 +45,6 @@ function responseOf(uid: string, verdict: Verdict): object {
   };
 }
 
-async function requestIn(incoming: IncomingMessage, namespace: string): Promise<AdmissionRequest> {
-  if (!(Number(incoming.headers['content-length']) <= MAX_BODY_BYTES))
-    throw new Error('its length is missing or too great');
-  const { request } = z.object({ request: admissionRequest }).parse(await json(incoming));
-  if (request.namespace !== namespace) throw new Error('it is about another namespace');
-  return request;
-}
-
 /** Serves the webhook with a certificate of its own making, which it renews until the signal fires. */
 export async function serveAdmission(port: number, admission: Admission, signal: AbortSignal): Promise<Server> {
   const { kube, clock, log, authority } = admission;
@@ -66,29 +55,23 @@ export async function serveAdmission(port: number, admission: Admission, signal:
   };
   let last = { message: '', at: -Infinity };
 
-  /** Anyone can send a request, so one leaves an Event and a metric only if it knows the stored set's UID. */
-  async function report({ name, oldObject }: AdmissionRequest, message: string): Promise<void> {
-    const set = await sources.set(name).catch(() => undefined);
-    if (!set || set.metadata?.uid !== oldObject.metadata?.uid) return;
-    admission.overridden?.(name);
-    await announce(admission, set, { level: 'warning', reason: 'ReplicasOverridden', message });
-  }
-
   async function answer(request: AdmissionRequest): Promise<object> {
     const verdict = await review(request, sources);
     if (!verdict.allowed) log.warn({ set: request.name, user: request.userInfo.username }, verdict.message);
     const message = verdict.allowed && !request.dryRun ? verdict.override : undefined;
     if (message !== undefined && (message !== last.message || clock.now() - last.at > REPEAT_MS)) {
       last = { message, at: clock.now() };
-      void report(request, message);
+      admission.overridden?.(request.name);
+      void announce(admission, request.oldObject, { level: 'warning', reason: 'ReplicasOverridden', message });
     }
     return { apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', response: responseOf(request.uid, verdict) };
   }
 
   const issue = (): Promise<KeyPair> => newServingPair(authority, `${AGENT}.${kube.namespace}.svc`, clock.now());
+  const intake = new Intake(kube.namespace);
   const server = createServer(await issue(), (incoming, response) => {
-    requestIn(incoming, kube.namespace)
-      .then(answer)
+    intake
+      .take(incoming, answer)
       .then((body) => response.writeHead(200, { 'content-type': 'application/json' }).end(JSON.stringify(body)))
       .catch((error: unknown) => {
         log.warn({ error: messageOf(error) }, 'an admission request was not judged');
@@ -97,6 +80,7 @@ export async function serveAdmission(port: number, admission: Admission, signal:
   });
   // Longer than the API server keeps an idle connection: one that is closed under a request would fail a write.
   server.keepAliveTimeout = 120_000;
+  server.maxConnections = MAX_CONNECTIONS;
   await once(server.listen(port), 'listening');
 
   async function renew(): Promise<void> {

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { review, type AdmissionRequest, type Sources } from '../../../agent/admission/review.js';
+import type { AdmissionRequest } from '../../../agent/admission/intake.js';
+import { review, type Sources } from '../../../agent/admission/review.js';
 import { sourcesIn } from '../../../agent/admission/sources.js';
 import { systemClock } from '../../../shared/clock.js';
 import type { StatefulSet } from '../../../shared/kube/api.js';
@@ -161,6 +162,26 @@ describe('a shrink', () => {
     const notes = { policy: 'engine: {type: hooks, caughtUp: {exec: [check]}}' };
     const { allowed } = await write(guarded({ notes }), guarded({ notes, replicas: 1 }), { observe });
     expect([allowed, engines]).toEqual([true, ['etcd']]);
+  });
+
+  test("in a request that lacks the stored set's UID makes the agent ask no database and read no journal", async () => {
+    const forged = { ...guarded(), metadata: { ...guarded().metadata, uid: 'made-up' } };
+    const asked: unknown[] = [];
+    const ask = (about) => (asked.push(about), down());
+    const sources = { set: async () => guarded(), observe: ask, remembered: ask };
+    const results = await Promise.all([
+      scale(forged, { replicas: 1 }, sources),
+      write(forged, guarded({ replicas: 1 }), sources),
+      write(forged, guarded({ spec: { ordinals: { start: 2 } } }), sources),
+      // With one set's UID, about another set.
+      write(guarded(), guarded({ replicas: 1 }), { ...sources, name: 'other' }),
+    ]);
+    expect([results.map(({ allowed }) => allowed), asked]).toEqual([[true, true, true, true], []]);
+  });
+
+  test('is also a new first ordinal, and is not a count of billions', async () => {
+    expect((await write(guarded(), guarded({ spec: { ordinals: { start: 2 } } }))).allowed).toBe(false);
+    expect((await scale(guarded(), { replicas: 2 ** 31 - 1 })).allowed).toBe(true);
   });
 
   test('that deletes volumes must be a scale', async () => {

@@ -93,9 +93,32 @@ test('a shrink is refused before the API server would give up and let it pass', 
 
 test('a request that is malformed or about another namespace is not judged', async () => {
   const { ask, post } = await start();
-  const answers = [await post('{'), await post('{}'), await ask({ object: null }), await ask({ namespace: 'other' })];
-  expect(answers.map(({ status }) => status)).toEqual([500, 500, 500, 500]);
+  const answers = [await post('{'), await post('{}'), await ask({ namespace: 'other' }), await ask({ name: '..' })];
+  const long = 'x'.repeat(300_000);
+  const objects = [{ metadata: { name: long } }, guarded({ notes: { policy: long } }), { spec: { replicas: '1e9' } }];
+  for (const object of [null, ...objects]) answers.push(await ask({ object }));
+  expect(answers.map(({ status }) => status)).toEqual(Array(8).fill(500));
   expect((await ask()).status).toBe(200);
+});
+
+test('the largest true request is judged, and a smaller one that would parse to far more is not', async () => {
+  const { ask } = await start();
+  const large = guarded({ image: 'x'.repeat(3 << 20) });
+  expect((await ask({ object: large, oldObject: large })).status).toBe(200);
+  // The connection may close before the whole body is sent.
+  const refused = await ask({ filler: Array(600_000).fill({}) }).catch(() => ({ status: 500 }));
+  expect(refused.status).toBe(500);
+  expect((await ask()).status).toBe(200);
+});
+
+test('requests under way share one limit on memory, and give their room back', async () => {
+  const { ask, pass, sleepers } = await start();
+  const filler = Array(300_000).fill(0);
+  const waiting = ask({ subResource: 'scale', filler });
+  await expect.poll(() => sleepers.size, { timeout: 60_000 }).toBe(2);
+  expect((await ask({ filler }).catch(() => ({ status: 500 }))).status).toBe(500);
+  pass(9000);
+  expect([(await waiting).status, (await ask({ filler })).status]).toEqual([200, 200]);
 });
 
 test('install keeps an authority, unless it is damaged or near its end', async () => {
