@@ -6,11 +6,22 @@ interface Splitter extends Transform {
   bufferPool: { length: number };
 }
 
+interface Challenge {
+  payload?: { toString(encoding: 'utf8'): string };
+  speculativeAuthenticate?: Challenge;
+}
+
+interface Connection {
+  command(...args: unknown[]): Promise<Challenge>;
+}
+
 const HEADER_BYTES = 16;
 const OP_CODE_AT = 12;
 const OP_COMPRESSED = 2012;
 /** The status of fifty members takes a twentieth of this. */
 const LARGEST_REPLY = 1024 * 1024;
+/** MongoDB's default is 15,000. */
+const MOST_ITERATIONS = 1_000_000;
 
 const isPlain = (message: Buffer): boolean =>
   message.length >= HEADER_BYTES && message.readInt32LE(OP_CODE_AT) !== OP_COMPRESSED;
@@ -32,5 +43,20 @@ export function boundMessages(): void {
     if (message === null || isPlain(message)) return push.call(this, message);
     this.destroy(new Error('it does not speak the MongoDB protocol'));
     return false;
+  };
+}
+
+/** The driver runs as many SCRAM iterations as a server asks for, and blocks the whole agent meanwhile. */
+export function boundLogins(): void {
+  const { prototype } = (inner as { Connection: { prototype: Connection } }).Connection;
+  // eslint-disable-next-line @typescript-eslint/unbound-method -- it is called with its `this` below
+  const { command } = prototype;
+  prototype.command = async function (...args) {
+    const reply = await command.apply(this, args);
+    const fields = [reply, reply.speculativeAuthenticate].flatMap((one) => one?.payload?.toString('utf8').split(','));
+    if (fields.some((field) => field?.startsWith('i=') && parseInt(field.slice(2), 10) > MOST_ITERATIONS)) {
+      throw new Error(`its login asks for more than ${MOST_ITERATIONS.toLocaleString('en')} SCRAM iterations`);
+    }
+    return reply;
   };
 }

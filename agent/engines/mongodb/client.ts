@@ -4,9 +4,10 @@ import type { Pod } from '../../../shared/kube/api.js';
 import { nameOf } from '../../../shared/statefulset.js';
 import { CONNECT_MS, redact, refusedAt, type Keys, type Link } from '../../net/links.js';
 import { ipOf, timedOut, unreachable, Unreachable } from '../../net/reach.js';
-import { boundMessages } from './bounds.js';
+import { boundLogins, boundMessages } from './bounds.js';
 
 boundMessages();
+boundLogins();
 
 const CODE = { unauthorized: 13, authenticationFailed: 18, shutdownInProgress: 91 };
 

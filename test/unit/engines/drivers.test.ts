@@ -7,6 +7,7 @@ import { deflateSync } from 'node:zlib';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { patientAtFirst } from '../../../agent/engines/answer.js';
 import { recognise } from '../../../agent/engines/index.js';
+import { MongoLink } from '../../../agent/engines/mongodb/client.js';
 import { parseConfig, parseHello, parseStatus } from '../../../agent/engines/mongodb/replies.js';
 import * as redis from '../../../agent/engines/redis/replies.js';
 import { decode, encode } from '../../../agent/engines/redis/resp.js';
@@ -93,6 +94,17 @@ describe('on the wire', () => {
       socket.write(reply);
     });
     expect(error).toMatch(/^no member could be asked/);
+  });
+
+  test.each(['saslStart', 'speculativeAuthenticate'])('mongodb: a costly login at %s is refused', async (step) => {
+    const challenge = { conversationId: 1, payload: Buffer.from('r=abc,s=c2FsdA==,i=1000001') };
+    answer = (socket, request) => {
+      const early = request.includes('speculativeAuthenticate');
+      const reply = step === 'saslStart' ? !early && challenge : { speculativeAuthenticate: challenge };
+      socket.write(mongoReply(request, { ...HELLO, ...(request.includes(step) && reply) }));
+    };
+    const login = MongoLink.open(podAt('db-0', loopback.ip(1)), PORT, { username: 'u', password: PASSWORD }, 'admin');
+    await expect(login).rejects.toThrow('more than 1,000,000 SCRAM iterations');
   });
 
   test('a server that repeats the password does not get it into a message', async () => {
