@@ -37,7 +37,7 @@ export const rivalry = (claimants: string[], claim: string): string | undefined 
 
 /**
  * Why a member list cannot be believed. A newcomer that has founded a cluster of its own looks whole and healthy for as
- * long as the true members are silent. `listed` and `silent` are among the set's own pods.
+ * long as the true members are silent. `silent` are among the set's own pods.
  */
 export function doubtAbout(listed: string[], silent: Pod[]): string | undefined {
   const missed = silent.filter((pod) => !pod.metadata?.deletionTimestamp && !listed.includes(nameOf(pod)));

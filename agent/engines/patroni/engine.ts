@@ -7,7 +7,7 @@ import type { Access } from '../../cluster/access.js';
 import { Unreachable } from '../../net/reach.js';
 import type { Engine, Members, Subject } from '../engine.js';
 import type { PolicyOf } from '../kind.js';
-import { NO_POD, troubleOf } from '../seats.js';
+import { doubtAbout, NO_POD, troubleOf } from '../seats.js';
 import { clusterSchema, isLeading, settingsSchema, statusSchema, type Listed } from './answers.js';
 import { PatroniApi, type Endpoint } from './api.js';
 import { judge, type Seat, type Survey } from './judge.js';
@@ -18,6 +18,7 @@ const REFUSAL_MS = 5000;
 
 type Answer = Pick<Seat, 'status' | 'trouble'>;
 const ABSENT: Answer = { trouble: NO_POD };
+const isSilent = ({ status, trouble }: Answer = {}): boolean => !status && trouble?.health === 'unknown';
 
 export class PatroniEngine implements Engine {
   readonly handOverMs: number;
@@ -106,6 +107,12 @@ export class PatroniEngine implements Engine {
         return { name: listed.name, pod: name, listed, ...answer };
       }),
     );
+    const silent = pods.filter((pod) => own.has(nameOf(pod)) && isSilent(answers.get(nameOf(pod))));
+    const doubt = doubtAbout(
+      seats.map(({ name }) => name),
+      silent,
+    );
+    if (doubt) for (const seat of seats) seat.trouble ??= { health: 'unknown', detail: doubt };
     for (const name of own) {
       const { status, trouble } = answers.get(name) ?? ABSENT;
       seats.push({ name, pod: name, status, trouble });

@@ -1,6 +1,6 @@
 import type { Failure } from '../answer.js';
 import type { Member, Members, Quorum } from '../engine.js';
-import { HEALTHY, lagging, NO_POD, rivalry, TERMINATING, type Verdict } from '../seats.js';
+import { doubtAbout, HEALTHY, lagging, NO_POD, rivalry, TERMINATING, type Verdict } from '../seats.js';
 import { inTouch } from './replies.js';
 import {
   answered,
@@ -33,6 +33,9 @@ export function judge(survey: Survey, maxLagBytes: number): Members {
   const sentinelVerdicts = verdicts(survey.sentinels, (one) => judgeSentinel(one, sentinels, primary));
   const sound = sentinels.filter(({ name }) => isUp(sentinelVerdicts.get(name)));
   const serverVerdicts = verdicts(survey.servers, (one) => judgeServer(one, primaries, sound, maxLagBytes));
+  const doubt = primary && doubtAboutPrimary(primary, survey, sound);
+  if (doubt && isUp(serverVerdicts.get(primary.name)))
+    serverVerdicts.set(primary.name, { health: 'unknown', detail: doubt });
 
   const error =
     (refused && !refused.answer.ok ? refused.answer.detail : undefined) ??
@@ -69,6 +72,15 @@ export function judge(survey: Survey, maxLagBytes: number): Members {
     unsettled: unsettled(primaries, sentinels),
     error,
   };
+}
+
+/** A newcomer that finds no primary may make itself one, with its own Sentinel to confirm that. */
+function doubtAboutPrimary({ name, info }: Server, survey: Survey, sound: Sentinel[]): string | undefined {
+  if (info.connected_slaves > 0 || sound.length > survey.sentinels.length / 2) return undefined;
+  const silent = survey.servers.flatMap(({ pod, answer }) =>
+    pod && !answer.ok && answer.health === 'unknown' ? pod : [],
+  );
+  return doubtAbout([name], silent);
 }
 
 /** The loop replaces a pod that is `down` without asking the gates, so a pod is not down while half of it matters. */

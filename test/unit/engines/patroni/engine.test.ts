@@ -248,6 +248,16 @@ describe('incident 18: two members that claim to lead, or one with a cluster of 
     await expect(db.handOver('db-1')).rejects.toThrow(conflict);
     expect(db.switchovers()).toEqual([]);
   });
+
+  it('does not pass for healthy while the true members are silent', async () => {
+    const db = await mockPatroni();
+    db.flip('db-2');
+    db.override = (pod) => (pod === 'db-2' ? undefined : [500, '']);
+    expect(brief(await db.observe())[2]).toBe('leader healthy');
+    db.nodes[0].listed = db.nodes[1].listed = false;
+    const detail = expect.stringMatching(/^no answer from db-0 and db-1/);
+    expect((await db.observe()).members[2]).toMatchObject({ role: 'leader', health: 'unknown', detail });
+  });
 });
 
 describe('incident 19: a rotated password that old pods do not have', () => {

@@ -117,3 +117,16 @@ test('a primary that is still fenced is unsettled, since it would refuse writes 
   const seen = judged(({ survey }) => (survey.servers[0].answer.value.rule = { replicas: 1, lag: 10, fenced: true }));
   expect(seen.unsettled).toMatch(/^r-0 is still fenced.*min-replicas-to-write to 1 .*min-replicas-max-lag to 10$/);
 });
+
+test('incident 18: while the other servers are silent, a primary needs a replica or most Sentinels to vouch for it', () => {
+  const primaryWith = (replicas: number, silentSentinels: number[]) =>
+    judged(({ survey, infos }) => {
+      infos[0].connected_slaves = replicas;
+      for (const silent of [...survey.servers.slice(1), ...silentSentinels.map((at) => survey.sentinels[at])]) {
+        silent.answer = { ...absent('did not answer'), health: 'unknown' };
+      }
+    }).members[0];
+  const detail = expect.stringMatching(/^no answer from r-1 and r-2/);
+  expect(primaryWith(0, [1, 2])).toMatchObject({ role: 'leader', health: 'unknown', detail, canLead: false });
+  expect([primaryWith(1, [1, 2]).health, primaryWith(0, [2]).health]).toEqual(['healthy', 'healthy']);
+});
