@@ -19,6 +19,7 @@ export interface BackendState {
 export interface ProxyState {
   /** By pod name. A pod that the proxy does not list is left out. */
   backends: Record<string, BackendState>;
+  /** Requests are made to wait, by anyone's order, in a way that `release` ends. */
   held: boolean;
 }
 
@@ -48,8 +49,8 @@ export interface Proxy {
 
 export interface ProxyKit {
   open(policy: ProxyPolicy, access: Access): Promise<Proxy>;
-  /** The Secrets that the agent must be granted. `pods` are the proxy's. */
-  secrets(policy: ProxyPolicy, pods: Pod[]): string[];
+  /** The Secrets that the agent must be granted. */
+  secrets(policy: ProxyPolicy): string[];
   /** False if `observe` sends requests of the policy's own making, or credentials: the caller must then prove the right. */
   harmless(policy: ProxyPolicy): boolean;
 }

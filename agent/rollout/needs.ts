@@ -34,7 +34,7 @@ export async function needsOf(
     grants: {
       secrets: [
         ...all.flatMap(({ needs }) => needs.secrets),
-        ...proxies.flatMap(({ proxy, pods }) => ctx.proxyKit.secrets(proxy, pods)),
+        ...policy.proxies.flatMap((proxy) => ctx.proxyKit.secrets(proxy)),
       ],
       exec: all.some(({ needs }) => needs.exec) ? podNames(set, Math.max(replicasOf(set), replicas)) : [],
       uninstall: [],

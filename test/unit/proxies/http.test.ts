@@ -121,7 +121,7 @@ test("a policy's own calls and credentials are not harmless, and its Secrets are
   expect(
     [general, preset, proxyPolicy.parse({ ...PRESET, headers: GENERAL.headers })].map((one) => proxyKit.harmless(one)),
   ).toEqual([false, true, false]);
-  expect([general, preset].map((one) => proxyKit.secrets(one, []))).toEqual([['proxy-admin'], []]);
+  expect([general, preset].map((one) => proxyKit.secrets(one))).toEqual([['proxy-admin'], []]);
 });
 
 test.each([

@@ -24,15 +24,18 @@ const table = (columns: string[], ...rows: string[][]) =>
   ]);
 const PAUSED = table(['name', 'paused'], ['app', '1']);
 
+type Scripted = Buffer | ((request: Buffer) => Buffer);
+
 /** Observes a server that answers the login and the first query with these bytes, and then hangs up. */
-async function scripted() {
-  let script: Buffer[] = [];
+async function scripted(keys = {}) {
+  let script: Scripted[] = [];
   const server = createServer((socket) => {
     const answers = [...script];
     socket
       .on('error', () => {})
-      .on('data', () => {
-        const answer = answers.shift();
+      .on('data', (request) => {
+        const next = answers.shift();
+        const answer = typeof next === 'function' ? next(request) : next;
         if (answer) socket[answers.length > 0 ? 'write' : 'end'](answer);
       });
   });
@@ -40,8 +43,8 @@ async function scripted() {
   onTestFinished(() => void server.close());
   const { port } = server.address() as AddressInfo;
   const auth = { password: { name: 'bouncer', key: 'password' } };
-  const policy = proxyPolicy.parse({ type: 'pgbouncer', selector: { app: 'b' }, port, auth });
-  return async (...answers: Buffer[]) => {
+  const policy = proxyPolicy.parse({ type: 'pgbouncer', selector: { app: 'b' }, port, auth, ...keys });
+  return async (...answers: Scripted[]) => {
     script = answers;
     const proxy = await proxyKit.open(policy, accessTo({ secrets: { bouncer: { password: PASSWORD } } }));
     return proxy.observe(podAt('pgbouncer-0', '127.0.0.1'), []).finally(() => proxy.close?.());
@@ -76,10 +79,27 @@ it('names the pod, and lives, when an answer is truncated or malformed', async (
   });
 });
 
+it('does not count a database that it would not pause as held', async () => {
+  const observe = await scripted({ databases: ['app'] });
+  const databases = table(['name', 'paused'], ['app', '0'], ['other', '1']);
+  const settings = table(['key', 'value'], ['admin_users', 'pgbouncer']);
+  expect((await observe(WELCOME, databases, settings)).held).toBe(false);
+});
+
 it('stops reading an oversized answer', async () => {
   const observe = await scripted();
   const endless = Buffer.concat([Buffer.from('D'), int32(2 ** 31 - 1), Buffer.alloc(5 * 1024 * 1024)]);
   await expect(observe(WELCOME, endless)).rejects.toThrow('answered with more than 4 MiB');
+});
+
+it('refuses a login that asks for too many SCRAM iterations', async () => {
+  const observe = await scripted();
+  const challenge = (first: Buffer) => {
+    const nonce = first.toString().split('r=')[1];
+    return message('R', int32(11), `r=${nonce}more,s=c2FsdA==,i=100001`);
+  };
+  const offer = message('R', int32(10), 'SCRAM-SHA-256\0\0');
+  await expect(observe(offer, challenge)).rejects.toThrow(/^pgbouncer-0 .*iteration count 100001 exceeds/);
 });
 
 it('does not repeat a password that the server echoes', async () => {

@@ -205,6 +205,6 @@ describe('before the first step', () => {
 
   it('the Secrets are named, and a login needs the proof of a right', () => {
     const policy = policyWith({ tls: { ca: { name: 'tls', key: 'ca' } } });
-    expect([proxyKit.secrets(policy, []), proxyKit.harmless(policy)]).toEqual([['bouncer', 'tls'], false]);
+    expect([proxyKit.secrets(policy), proxyKit.harmless(policy)]).toEqual([['bouncer', 'tls'], false]);
   });
 });
