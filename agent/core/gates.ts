@@ -100,7 +100,8 @@ const quorum: Gate = (proposal) => {
 };
 
 const singleLeader: Gate = (proposal) => {
-  const { members = [], conflict } = proposal.obs.database ?? {};
+  const { members = [], conflict, leaderless } = proposal.obs.database ?? {};
+  if (leaderless) return conflict;
   const has = (role: string): boolean => members.some((member) => member.role === role);
   return conflict ?? (has('follower') && !has('leader') && !costsNothing(proposal) ? 'no member leads' : undefined);
 };

@@ -36,6 +36,8 @@ export interface Members {
   conflict?: string;
   /** Why no healthy member should be taken now, though all look well: "no synchronous standby yet". */
   unsettled?: string;
+  /** The database has no leader by design. */
+  leaderless?: boolean;
   /** Why nobody could be asked, or a refused login. Never a secret. */
   error?: string;
 }

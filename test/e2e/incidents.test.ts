@@ -18,6 +18,24 @@ const restart = (set: string, hooks: object, rollout = {}) => {
 };
 
 describe.concurrent('dbops survives', () => {
+  test('incident 1, incident 21: a sick pod 0 is named, and a slow newcomer is waited for', async ({ expect }) => {
+    await deployPlain(ns, 'sick', { probe: true });
+    for (const pod of podNames('sick', 2, 1)) await inPod(pod, 'touch /tmp/synced');
+    const pods = await watchPods(ns, 'app=sick');
+    const hooks = { caughtUp: hasFile('/synced') };
+
+    const { run } = await report(ns, restart('sick', hooks, { readyTimeout: '5s' }), 1);
+    expect(run.failure).toMatchObject({ reason: 'GateShut', message: expect.stringContaining('sick-0 is lagging') });
+    expect(pods.seen()).toMatchObject({ replaced: [], mostDown: 0 });
+
+    await inPod('sick-0', 'touch /tmp/synced');
+    const patient = ns.start(`${restart('sick', hooks, { readyTimeout: '30m' })} --pause-after 1`);
+    await patient.printed(/waiting: sick-2 is lagging .*HTTP 404.*up to \d+m/);
+    await inPod('sick-2', 'touch /tmp/synced');
+    await patient.printed(/sick-2 is updated/);
+    expect((await pods.stop()).replaced).toEqual(['sick-2']);
+  });
+
   test('incident 5: a template that changes in mid-run is planned again, and what differs is shown', async ({
     expect,
   }) => {

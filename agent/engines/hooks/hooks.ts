@@ -49,6 +49,7 @@ export class Hooks implements Engine {
       quorums: [{ ...majority('members', members), ...(quorum !== 'majority' && { need: quorum }) }],
       conflict: rivalry(leaders, 'lead'),
       unsettled: role && leaders.length === 0 ? 'no member leads, by the role hook' : undefined,
+      leaderless: role ? undefined : true,
     };
   }
 
