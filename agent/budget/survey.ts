@@ -30,4 +30,19 @@ export function budgetsOf(cache: Cache, set: StatefulSet, pods: Pod[]): Omit<Obs
   return { own: own && budgetView(own), foreign, matching: matching.length };
 }
 
+export const leavingPods = ({ pods, budgets }: Cache): string[] => [
+  ...pods
+    .all()
+    .filter(({ metadata }) => metadata?.deletionTimestamp)
+    .map(nameOf),
+  ...budgets.all().flatMap(({ status }) => Object.keys(status?.disruptedPods ?? {})),
+];
+
+/** The set has a budget from dbops, which may still allow an eviction. */
+export function isBudgetOpen(cache: Cache, name: string): boolean {
+  const [set, budget] = [cache.sets.get(name), cache.budgets.get(name)];
+  const own = set && budget && isOwnBudget(budget, set) ? budgetView(budget) : undefined;
+  return own !== undefined && (own.allowed > 0 || !own.settled);
+}
+
 const isAlive = (phase: string | undefined): boolean => phase !== 'Succeeded' && phase !== 'Failed';

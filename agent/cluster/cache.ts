@@ -39,10 +39,11 @@ export class Cache {
   }
 
   /** Reads afresh all that concerns a set. Budgets come before pods, so that an eviction shows in one or the other. */
-  async refresh(name: string): Promise<StatefulSet | undefined> {
+  async refresh(name: string, otherParts: string[] = []): Promise<StatefulSet | undefined> {
     const known = this.sets.get(name);
     const [set] = await Promise.all([this.sets.read(name), this.budgets.refresh()]);
-    await this.pods.refresh((set ?? known)?.spec?.selector.matchLabels);
+    const parts = [set ?? known, ...otherParts.flatMap((other) => this.sets.get(other) ?? [])];
+    await Promise.all(parts.map((part) => this.pods.refresh(part?.spec?.selector.matchLabels)));
     this.refreshes++;
     return set;
   }

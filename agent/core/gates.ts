@@ -7,6 +7,7 @@ import {
   memberIn,
   memberTrouble,
   podNamed,
+  setOfPod,
   slots,
   unreachable,
   type Observation,
@@ -49,6 +50,10 @@ export function costsNothing({ obs, kind, pod: name }: Proposal): boolean {
 const others = ({ obs, pod }: Proposal): string[] => slots(obs.set).filter((name) => name !== pod);
 const list = (reasons: (string | undefined)[]): string | undefined => reasons.filter(Boolean).join('; ') || undefined;
 
+/** A member in another StatefulSet that answers now, and soon will not. The set's own pods have gates of their own. */
+const leavesElsewhere = (obs: Seen, pod: string | undefined): boolean =>
+  pod !== undefined && setOfPod(pod) !== obs.set.name && obs.leaving.includes(pod);
+
 const podsReady: Gate = (proposal) => {
   const { obs, run, kind } = proposal;
   const own = podNamed(obs, proposal.pod);
@@ -80,6 +85,7 @@ const membersHealthy: Gate = (proposal) => {
     list([
       ...sick.filter((member) => !joining || member.pod !== joining).map(describeMember),
       ...strangers.map((name) => memberTrouble(obs, name)),
+      ...members.map((member) => (leavesElsewhere(obs, member.pod) ? `${member.pod} is going away` : undefined)),
     ]) ?? unsettled
   );
 };
@@ -91,7 +97,7 @@ const quorum: Gate = (proposal) => {
   return list(
     obs.database.quorums.map(({ name, need, seats }) => {
       const rest = seats.filter((seat) => seat.pod !== pod);
-      const up = rest.filter((seat) => seat.up).length;
+      const up = rest.filter((seat) => seat.up && !leavesElsewhere(obs, seat.pod)).length;
       // Where the rest can never be enough, which the run has said, all of them must be up.
       if (rest.length === seats.length || up >= Math.min(need, rest.length)) return undefined;
       return `without ${pod}, ${up} of ${seats.length} ${name} would be up, and ${need} are needed`;

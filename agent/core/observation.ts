@@ -93,6 +93,8 @@ export interface Observation {
   set?: SetView;
   /** The set's own pods, lowest ordinal first. */
   pods: PodView[];
+  /** Pods of the namespace that are terminating, or whose eviction was granted. Their members may still answer. */
+  leaving: string[];
   /** Absent when only readiness is checked. */
   database?: Members & { canScale: boolean };
   proxies: ProxyView[];

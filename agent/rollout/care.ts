@@ -96,7 +96,7 @@ export class Care {
 
   private idle(...troubles: Trouble[]): number {
     this.troubles = troubles;
-    this.ctx.siblings.tell(this.recorder.journal.set, { budgetOpen: false });
+
     if (!owesProxies(this.recorder.journal.run)) this.observer.close();
     return Infinity;
   }

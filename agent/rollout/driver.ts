@@ -6,6 +6,7 @@ import type { Wait } from '../../shared/protocol/views.js';
 import type { Phase } from '../../shared/run/record.js';
 import type { Run } from '../../shared/run/state.js';
 import { BudgetKeeper } from '../budget/keeper.js';
+import { isBudgetOpen } from '../budget/survey.js';
 import type { Context } from '../context.js';
 import { wantedBudget } from '../core/budget.js';
 import { decide, type Decision } from '../core/decide.js';
@@ -135,8 +136,7 @@ export class Driver {
     const set = this.ctx.cache.sets.get(name);
     const journal = about(this.recorder.journal, set?.metadata?.uid);
     const obs = await this.observer.poll({ set, journal, policy, run }, { proxies: run !== undefined });
-    const budgetOpen = obs.budgets.own !== undefined && (obs.budgets.own.allowed > 0 || !obs.budgets.own.settled);
-    this.ctx.siblings.tell(name, { clusterId: obs.database?.clusterId, budgetOpen });
+    this.ctx.siblings.tell(name, { clusterId: obs.database?.clusterId });
     return { set, obs, policy, journal };
   }
 
@@ -156,21 +156,22 @@ export class Driver {
     this.readAt = this.ctx.clock.now();
     // A proxy pod that the watch has not shown would go on sending requests.
     await Promise.all([
-      cache.refresh(this.recorder.journal.set),
+      cache.refresh(this.recorder.journal.set, this.observer.otherParts()),
       ...proxies.map(({ selector }) => cache.pods.refresh(selector)),
     ]);
   }
 
   /** Adds what only this process knows. */
   private complete(obs: Observation): Observation {
-    const { siblings, clock } = this.ctx;
+    const { siblings, clock, cache } = this.ctx;
     const { set: name } = this.recorder.journal;
     if (clock.now() - this.lookedAt > FROZEN_MS) this.attentiveSince = clock.now();
     this.lookedAt = clock.now();
+    const openAt = siblings.of(name).find((other) => isBudgetOpen(cache, other));
     return {
       ...obs,
-      budgets: { ...obs.budgets, error: this.budget.error, openAt: siblings.find(name, 'budgetOpen') },
-      sibling: siblings.find(name, 'stepping'),
+      budgets: { ...obs.budgets, error: this.budget.error, openAt },
+      sibling: siblings.stepping(name),
       released: this.executor.handover.released,
       unansweredAt: this.observer.proxies.unansweredAt,
       actionError: this.actionError,

@@ -2,11 +2,11 @@ import type { StatefulSet } from '../../shared/kube/api.js';
 import type { Policy } from '../../shared/policy/schema.js';
 import { owesProxies, type Journal, type Run } from '../../shared/run/state.js';
 import { firstOrdinal, nameOf, podNames } from '../../shared/statefulset.js';
-import { budgetsOf } from '../budget/survey.js';
+import { budgetsOf, leavingPods } from '../budget/survey.js';
 import { logTail } from '../cluster/logs.js';
 import { jobState, podView, setView, troubleOf } from '../cluster/views.js';
 import type { Context } from '../context.js';
-import type { JobView, Observation, Seen } from '../core/observation.js';
+import { setOfPod, type JobView, type Observation, type Seen } from '../core/observation.js';
 import type { Backend } from '../proxies/proxy.js';
 import { intendedReplicas } from '../replicas/count.js';
 import { Database } from './database.js';
@@ -44,6 +44,7 @@ export class Observer {
     return {
       set: set && setView(set, intendedReplicas(set, standing)),
       pods: pods.map((pod) => podView(pod, set ? firstOrdinal(set) : 0)),
+      leaving: leavingPods(cache),
       budgets: set
         ? { ...budgetsOf(cache, set, pods), wanted: budgetWish(set, standing, policy) }
         : { wanted: 'never', foreign: [], matching: 0 },
@@ -75,6 +76,12 @@ export class Observer {
     ]);
     this.polled = { database, proxies: views, job, claims };
     return { ...cluster, ...this.polled };
+  }
+
+  /** The other StatefulSets in which the database had members when it was last asked. */
+  otherParts(): string[] {
+    const sets = (this.polled.database?.members ?? []).flatMap(({ pod }) => (pod ? [setOfPod(pod)] : []));
+    return [...new Set(sets)].filter((name) => name !== this.name);
   }
 
   readonly backend = (name: string): Backend => ({ name, ip: this.ctx.cache.pods.get(name)?.status?.podIP });
@@ -122,7 +129,7 @@ export async function pollOnce(ctx: Context, look: Existing): Promise<Seen> {
   const name = nameOf(look.set);
   const observer = new Observer(ctx, name);
   try {
-    return seen({ ...(await observer.poll(look)), sibling: ctx.siblings.find(name, 'stepping') });
+    return seen({ ...(await observer.poll(look)), sibling: ctx.siblings.stepping(name) });
   } finally {
     observer.close();
   }

@@ -1,7 +1,6 @@
 interface Part {
   clusterId: string;
   stepping: boolean;
-  budgetOpen: boolean;
 }
 
 /** StatefulSets that are parts of one database. Asking and telling are synchronous, so two never both find it free. */
@@ -14,17 +13,19 @@ export class Siblings {
   tell(set: string, { clusterId = this.parts.get(set)?.clusterId, ...state }: Partial<Part>): void {
     if (clusterId === undefined) return;
     const before = this.parts.get(set);
-    const part = { stepping: false, budgetOpen: false, ...before, ...state, clusterId };
+    const part = { stepping: false, ...before, ...state, clusterId };
     this.parts.set(set, part);
-    if (JSON.stringify(before) !== JSON.stringify(part)) for (const [other] of this.othersOf(set)) this.onChange(other);
+    if (before?.clusterId === clusterId && before.stepping === part.stepping) return;
+    for (const other of this.of(set)) this.onChange(other);
   }
 
-  find(set: string, state: 'stepping' | 'budgetOpen'): string | undefined {
-    return this.othersOf(set).find(([, part]) => part[state])?.[0];
+  /** Another part that has a step under way. */
+  stepping(set: string): string | undefined {
+    return this.of(set).find((other) => this.parts.get(other)?.stepping);
   }
 
-  private othersOf(set: string): [string, Part][] {
+  of(set: string): string[] {
     const clusterId = this.parts.get(set)?.clusterId;
-    return [...this.parts].filter(([name, part]) => name !== set && part.clusterId === clusterId);
+    return [...this.parts].flatMap(([name, part]) => (name !== set && part.clusterId === clusterId ? [name] : []));
   }
 }

@@ -34,9 +34,13 @@ export async function validatedInstall(
   template: PodTemplate,
 ): Promise<{ written: StatefulSet; stored: StatefulSet }> {
   // A file from `kubectl get` also holds the identity and status of the set that it was read from.
-  const { name, labels, annotations } = manifest.set.metadata ?? {};
+  const { name, labels, annotations, finalizers } = manifest.set.metadata ?? {};
   const { status, ...set } = manifest.set;
-  const written = { ...set, metadata: { name, labels, annotations }, spec: set.spec && { ...set.spec, template } };
+  const written = {
+    ...set,
+    metadata: { name, labels, annotations, finalizers },
+    spec: set.spec && { ...set.spec, template },
+  };
   return { written, stored: await kube.create('statefulsets', written, TRIAL).catch(rejected(manifest)) };
 }
 

@@ -188,3 +188,16 @@ scenario('an uninstall waits for the step of another part of the database', { re
   await s.ask(s.ann.control('abort'));
   await s.until(() => s.world.journal('far').run.result === 'uninstalled');
 });
+
+scenario(
+  'a step waits for an eviction in another part of the database',
+  { sibling: 2, adopted: true, images: { v1: { shutdownMs: 20_000 } } },
+  async (s) => {
+    await s.until(() => s.cluster.disruption.evict('db-1', 10_000));
+    s.given('the eviction of db-1 is granted, and takes 10 s');
+    await s.ask(new Person(s.world, 'ann', 'far').rollout('v2'));
+    await s.reach(/creates db-1/);
+    expect(s.taken).toEqual(['db-1']);
+    await s.until(() => s.world.journal('far').run.result === 'succeeded');
+  },
+);

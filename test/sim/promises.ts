@@ -237,8 +237,9 @@ export class Promises {
   private onEviction(pod: string, budget: Json) {
     const ours = budget !== undefined && isKeptByDbops(budget);
     const { disruption, time, kubelet } = this.cluster;
-    // A budget whose status is stale must still guard against what dbops itself has done.
-    const informed = time.now > disruption.stalledUntil + RACE_MS;
+    // A budget whose status is stale, as just after a pod has lost Ready, must still guard against what dbops itself has done.
+    const judged = this.facts.get(`ready ${pod}`)?.holds || this.long(`ready ${pod}`, false);
+    const informed = time.now > disruption.stalledUntil + RACE_MS && judged;
     if (ours && !this.unpinned.has(setOf(pod))) this.checkQuorum(pod, 'evicted', informed ? POLL_MS : Infinity);
     this.evicted.set(kubelet.lives.get(pod)?.uid ?? '', ours && informed);
   }
