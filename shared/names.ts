@@ -37,5 +37,8 @@ export const ANNOTATION = {
 } as const;
 export const PROOF_PREFIX = 'proof.dbops.dev/';
 
+/** The largest set that dbops rolls. No more pods than this are ever named, whatever count someone has written. */
+export const MAX_PODS = 1000;
+
 /** A partition far above any count, so that not even a scale-up pod starts on a pending template. */
 export const PIN = 32767;

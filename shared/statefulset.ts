@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { JsonPatchOp, LabelSelector, PodTemplate, StatefulSet, UpdateStrategy } from './kube/api.js';
-import { ANNOTATION } from './names.js';
+import { ANNOTATION, MAX_PODS } from './names.js';
 import { applierOf, PARTITION, stampOf } from './ownership.js';
 
 export const nameOf = (object: { metadata?: { name?: string } }): string => object.metadata?.name ?? '';
@@ -10,7 +10,7 @@ export const firstOrdinal = (set: StatefulSet): number => set.spec?.ordinals?.st
 
 /** The names of the set's pods, lowest ordinal first. */
 export const podNames = (set: StatefulSet, replicas = replicasOf(set)): string[] =>
-  Array.from({ length: replicas }, (_, index) => `${nameOf(set)}-${firstOrdinal(set) + index}`);
+  Array.from({ length: Math.min(replicas, MAX_PODS) }, (_, index) => `${nameOf(set)}-${firstOrdinal(set) + index}`);
 
 export const isAdopted = (set: StatefulSet): boolean =>
   annotationOf(set, ANNOTATION.policy) !== undefined && annotationOf(set, ANNOTATION.released) === undefined;

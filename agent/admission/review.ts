@@ -1,7 +1,7 @@
 // The webhook's verdict on one request. It leaves the writes of dbops itself alone.
 import { messageOf } from '../../shared/errors.js';
 import type { JsonPatchOp, StatefulSet } from '../../shared/kube/api.js';
-import { ANNOTATION, MANAGER, PIN } from '../../shared/names.js';
+import { ANNOTATION, MANAGER } from '../../shared/names.js';
 import type { Journal } from '../../shared/run/state.js';
 import {
   annotate,
@@ -49,9 +49,6 @@ async function storedSet({ name, oldObject }: AdmissionRequest, sources: Sources
   return set?.metadata?.uid === oldObject.metadata?.uid ? set : undefined;
 }
 
-/** A count of billions would otherwise be spelled out, pod by pod. */
-const capped = (set: StatefulSet): StatefulSet => withReplicas(set, Math.min(replicasOf(set), PIN));
-
 /** The manager of a write that names none shows only in the entry that the server has just made for it. */
 function writerOf({ options, userInfo, object, oldObject }: AdmissionRequest): string {
   const known = new Set(oldObject.metadata?.managedFields?.map(canonical));
@@ -67,7 +64,7 @@ async function judgeShrink(
   onPurpose: boolean,
   sources: Sources,
 ): Promise<Verdict | undefined> {
-  const leaving = leavingPods(capped(before), capped(after));
+  const leaving = leavingPods(before, after);
   if (leaving.length === 0) return undefined;
   const name = nameOf(before);
   const refusal = `dbops refuses to take ${leaving.join(', ')} away:`;

@@ -30,7 +30,7 @@ export function budgetsOf(cache: Cache, set: StatefulSet, pods: Pod[]): Omit<Obs
   return { own: own && budgetView(own), foreign, matching: matching.length };
 }
 
-export const leavingPods = ({ pods, budgets }: Cache): string[] => [
+export const podsGoingAway = ({ pods, budgets }: Cache): string[] => [
   ...pods
     .all()
     .filter(({ metadata }) => metadata?.deletionTimestamp)

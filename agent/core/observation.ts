@@ -1,4 +1,5 @@
 import type { PodTemplate } from '../../shared/kube/api.js';
+import { MAX_PODS } from '../../shared/names.js';
 import type { Member, Members } from '../engines/engine.js';
 import type { BackendState } from '../proxies/proxy.js';
 
@@ -132,7 +133,8 @@ export interface Observation {
 export type Seen = Observation & { set: SetView };
 
 export const slotName = (set: SetView, index: number): string => `${set.name}-${set.firstOrdinal + index}`;
-export const slots = (set: SetView): string[] => Array.from({ length: set.replicas }, (_, i) => slotName(set, i));
+export const slots = (set: SetView): string[] =>
+  Array.from({ length: Math.min(set.replicas, MAX_PODS) }, (_, i) => slotName(set, i));
 export const podNamed = (obs: Observation, name: string): PodView | undefined => obs.pods.find((p) => p.name === name);
 export const memberIn = (obs: Observation, pod: string): Member | undefined =>
   obs.database?.members.find((member) => member.pod === pod);

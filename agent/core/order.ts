@@ -67,7 +67,8 @@ export function nextPod(obs: Seen, run: Progress): Choice | undefined {
   const broken = [...dead, ...old].find((pod) => isBroken(run, pod) && !yields(pod));
   if (broken) return { kind: 'replace', index: broken.index, why: 'it is broken, so it goes first' };
 
-  const absent = slots(obs.set).findIndex((name) => !live.some((pod) => pod.name === name));
+  const present = new Set(live.map(({ name }) => name));
+  const absent = slots(obs.set).findIndex((name) => !present.has(name));
   if (absent >= 0) return { kind: 'check', index: absent, why: 'it has yet to start' };
 
   const updated = unjudged.at(-1);

@@ -2,7 +2,7 @@ import type { StatefulSet } from '../../shared/kube/api.js';
 import type { Policy } from '../../shared/policy/schema.js';
 import { owesProxies, type Journal, type Run } from '../../shared/run/state.js';
 import { firstOrdinal, nameOf, podNames } from '../../shared/statefulset.js';
-import { budgetsOf, leavingPods } from '../budget/survey.js';
+import { budgetsOf, podsGoingAway } from '../budget/survey.js';
 import { logTail } from '../cluster/logs.js';
 import { jobState, podView, setView, troubleOf } from '../cluster/views.js';
 import type { Context } from '../context.js';
@@ -44,7 +44,7 @@ export class Observer {
     return {
       set: set && setView(set, intendedReplicas(set, standing)),
       pods: pods.map((pod) => podView(pod, set ? firstOrdinal(set) : 0)),
-      leaving: leavingPods(cache),
+      leaving: podsGoingAway(cache),
       budgets: set
         ? { ...budgetsOf(cache, set, pods), wanted: budgetWish(set, standing, policy) }
         : { wanted: 'never', foreign: [], matching: 0 },

@@ -1,5 +1,6 @@
 import { DbopsError, messageOf } from '../../shared/errors.js';
 import { hasStatus, type PodTemplate, type StatefulSet } from '../../shared/kube/api.js';
+import { MAX_PODS } from '../../shared/names.js';
 import { mayUninstall, resolvePolicy } from '../../shared/policy/resolve.js';
 import type { RunRequest } from '../../shared/protocol/ops.js';
 import type { Finding, Plan } from '../../shared/protocol/views.js';
@@ -137,6 +138,10 @@ export async function draftRun(
   const live = await ctx.cache.refresh(name);
   const set = live ?? (intent.kind === 'install' ? intent.manifest : undefined);
   if (!set?.spec) throw unknownSet(ctx, name);
+  if (replicasOf(set) > MAX_PODS) {
+    const message = `${name} has ${replicasOf(set)} replicas, and dbops rolls at most ${MAX_PODS}.`;
+    throw new DbopsError('refused', message, 'If that count is a mistake, correct it with `kubectl scale`.');
+  }
   const journal = about(stored, set.metadata?.uid ?? '');
   const standing = standingOf(set, journal.standing);
   // Flags arrive as a policy too, and are no stand-in for a broken one.

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import type { PodTemplate, StatefulSet } from '../kube/api.js';
+import { MAX_PODS } from '../names.js';
 import { objectName } from '../policy/values.js';
 import { GATE_NAMES } from '../run/gates.js';
 import { runRecord } from '../run/record.js';
@@ -22,7 +23,7 @@ const intent = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('install'), manifest: rawObject<StatefulSet>().optional() }),
   z.object({ kind: z.literal('undo'), toRevision: z.int().positive().optional() }),
   z.object({ kind: z.literal('retry') }),
-  z.object({ kind: z.literal('scale'), replicas: z.int().min(0).max(1000) }),
+  z.object({ kind: z.literal('scale'), replicas: z.int().min(0).max(MAX_PODS) }),
 ]);
 export type Intent = z.infer<typeof intent>;
 

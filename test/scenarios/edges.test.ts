@@ -1,8 +1,9 @@
-import { expect } from 'vitest';
+import { expect, test } from 'vitest';
 import { KubeError } from '../../shared/kube/api.js';
 import { templateOf } from '../sim/model/objects.js';
 import { Person } from '../sim/person.js';
-import { job, scenario } from './stage.js';
+import { World } from '../sim/world.js';
+import { job, scenario, Stage, USUAL } from './stage.js';
 
 const UNINSTALL = { upgrade: { remediation: { strategy: 'uninstall' } } };
 
@@ -201,3 +202,16 @@ scenario(
     await s.until(() => s.world.journal('far').run.result === 'succeeded');
   },
 );
+
+test('a count of billions is refused, and costs the agent nothing', async () => {
+  const s = new Stage(await World.start({ ...USUAL, adopted: true }));
+  // The model's controller and checks would spell every pod out.
+  s.cluster.controller.stalledUntil = Infinity;
+  s.cluster.api.listeners.splice(0);
+  s.cluster.api.patch('helm', 'statefulsets', 'db', { type: 'merge', body: { spec: { replicas: 2e9 } } });
+  expect((await s.ask(s.ann.rollout('v2'))).refused).toMatch(
+    /^db has 2000000000 replicas, and dbops rolls at most 1000/,
+  );
+  await s.wait(5000);
+  expect(await s.status()).toMatchObject({ replicas: 2e9, pods: { length: 1000 } });
+});

@@ -5,7 +5,7 @@ import type { Json } from '../sim/model/api-server.js';
 import { imageOf, isEnding, partitionOf, slotsOf } from '../sim/model/objects.js';
 import { World, type Options } from '../sim/world.js';
 
-const USUAL: Options = {
+export const USUAL: Options = {
   replicas: 3,
   strategy: 'RollingUpdate',
   management: 'OrderedReady',

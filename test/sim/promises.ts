@@ -229,7 +229,7 @@ export class Promises {
     };
     const out = voters.filter((other) => other !== pod && isOut(other));
     const need = Math.floor((voters.length - (how === 'removed' ? 1 : 0)) / 2) + 1;
-    const quorate = voters.length - out.length > voters.length / 2;
+    const quorate = voters.filter((voter) => this.facts.get(`member ${voter}`)?.holds).length > voters.length / 2;
     if (quorate && voters.length - 1 - out.length < need)
       this.world.violate('promise 4', `${pod} was ${how} with ${out.join(', ')} out, which costs quorum`);
   }
