@@ -1,6 +1,6 @@
 import type { BudgetReport, Finding } from '../../shared/protocol/views.js';
 import type { Run } from '../../shared/run/state.js';
-import { priceBudget, type Allowance, type Price } from '../core/budget.js';
+import { closedFor, priceBudget, type Allowance, type Price } from '../core/budget.js';
 import { blocker, checkDatabase, checkDrains, checkOverlap, checkOwner } from '../core/checks.js';
 import type { Seen } from '../core/observation.js';
 
@@ -18,14 +18,14 @@ function explainAllowance({ quorum: { name, seats, need }, spare, unseen, lentTo
   return lines;
 }
 
-function explain(obs: Seen, price: Price, closedFor: string | undefined, allowed: number): string[] {
+function explain(obs: Seen, price: Price, closed: string | undefined, allowed: number): string[] {
   const { total, minAvailable, allowances } = price;
   const ready = obs.pods.filter((pod) => pod.ready).length;
   return [
     ...allowances.flatMap(explainAllowance),
     `Any eviction may hit one of them, so minAvailable = ${total} in total − ${total - minAvailable} to spare = ${minAvailable}.`,
-    closedFor
-      ? `The budget is closed while ${closedFor} is replaced.`
+    closed
+      ? `The budget is closed while ${closed} is replaced.`
       : `${ready} Ready − ${minAvailable} allows ${allowed} ${allowed === 1 ? 'eviction' : 'evictions'} now.`,
   ];
 }
@@ -47,9 +47,9 @@ export function budgetReport(obs: Seen, run: Run | undefined): Omit<BudgetReport
   const { members = [], quorums: [main] = [] } = obs.database ?? {};
   const step = run?.step;
   const price = priceBudget(obs, step);
-  const closedFor = step?.kind === 'replace' ? step.pod : obs.sibling && `a pod of ${obs.sibling}`;
+  const closed = closedFor(obs, step);
   const ready = obs.pods.filter((pod) => pod.ready).length;
-  const allowed = price && !closedFor ? Math.max(0, ready - price.minAvailable) : 0;
+  const allowed = price && !closed ? Math.max(0, ready - price.minAvailable) : 0;
   return {
     set: obs.set.name,
     members: members.map(({ name, pod, role, health }) => ({
@@ -66,7 +66,7 @@ export function budgetReport(obs: Seen, run: Run | undefined): Omit<BudgetReport
     minAvailable: price?.minAvailable,
     allowed,
     explanation: price
-      ? explain(obs, price, closedFor, allowed)
+      ? explain(obs, price, closed, allowed)
       : ['No member is observed, so a budget that exists stays as it is, and none is created.'],
     kept: obs.budgets.wanted === 'always',
     applied: obs.budgets.own?.minAvailable,

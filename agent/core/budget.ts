@@ -63,7 +63,7 @@ export function priceBudget(obs: Seen, step?: Step): Price | undefined {
 
 type Progress = Pick<Run, 'stage' | 'step'>;
 
-export function keepsBudget({ budgets, database }: Seen, run?: Progress): boolean {
+function keepsBudget({ budgets, database }: Seen, run?: Progress): boolean {
   const inRun = run !== undefined && run.stage !== 'tidy' && run.stage !== 'done';
   const wanted = budgets.wanted === 'always' || (budgets.wanted === 'in-runs' && inRun);
   // A run on readiness alone must not take a standing budget away.
@@ -71,12 +71,15 @@ export function keepsBudget({ budgets, database }: Seen, run?: Progress): boolea
   return wanted && (database !== undefined || standing) && budgets.foreign.length === 0;
 }
 
+/** The pod whose step closes the budget, in words. */
+export const closedFor = ({ sibling }: Seen, step?: Step): string | undefined =>
+  step?.kind === 'replace' ? step.pod : sibling && `a pod of ${sibling}`;
+
 /** The `minAvailable` that dbops's budget should have now. Undefined: there should be none. */
 export function wantedBudget(obs: Seen, run?: Progress): number | undefined {
   if (!keepsBudget(obs, run)) return undefined;
   const step = run?.step;
   // With no member observed there is nothing to price, and the budget stays as it is.
   const open = priceBudget(obs, step)?.minAvailable ?? obs.budgets.own?.minAvailable;
-  const closed = step?.kind === 'replace' || obs.sibling !== undefined;
-  return open !== undefined && closed ? Math.max(open, totalOf(obs, step)) : open;
+  return open !== undefined && closedFor(obs, step) ? Math.max(open, totalOf(obs, step)) : open;
 }

@@ -4,7 +4,7 @@ import type { Policy } from '../../shared/policy/schema.js';
 import type { Finding, Plan } from '../../shared/protocol/views.js';
 import type { Run } from '../../shared/run/state.js';
 import { staleClaims } from './gates.js';
-import { livePods, podNamed, unreachable, type Seen } from './observation.js';
+import { livePods, memberIn, podNamed, unreachable, type Seen } from './observation.js';
 
 export const blocker = (check: string, message: string, remedy: string): Finding => ({
   check,
@@ -66,11 +66,17 @@ export const checkDrains = (obs: Seen): Finding[] =>
 
 export function checkProxies(obs: Seen, policy: Policy): Finding[] {
   const unreached = policy.rollout.onProxyTimeout === 'halt' ? blocker : warning;
-  return obs.proxies.flatMap(({ label, error, canRoute, backends }) => {
+  return obs.proxies.flatMap(({ label, error, canRoute, routes, backends }) => {
+    if (canRoute && routes !== 'all' && (!obs.database || obs.database.leaderless)) {
+      const message = `${label} has routes: ${routes}, but the engine does not tell which member leads.`;
+      return [blocker('proxy', message, 'Name an engine that does, or leave the proxy out of the policy.')];
+    }
     const remedy =
       'Check its selector, port and backend in the policy, and any NetworkPolicy between it and the agent.';
     if (error) return [unreached('proxy', `${label} cannot be asked: ${error}.`, remedy)];
-    const unlisted = livePods(obs).filter(({ name, ready }) => canRoute && ready && !backends[name]);
+    const unlisted = livePods(obs).filter(
+      ({ name, ready }) => canRoute && ready && !backends[name] && memberIn(obs, name)?.role !== 'arbiter',
+    );
     if (unlisted.length === 0) return [];
     return [warning('proxy', `${label} does not list ${unlisted.map(({ name }) => name).join(', ')}.`, remedy)];
   });

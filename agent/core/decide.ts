@@ -4,15 +4,17 @@ import { finish, halt, takeUp } from './failure.js';
 import { before, clearJob, test } from './jobs.js';
 import { lookOutFor, reclaimLateOrders } from './late.js';
 import type { Observation } from './observation.js';
+import { pause } from './pause.js';
 import { pinAll } from './pin.js';
 import { backoff, nextTarget, replan, uninstall, write } from './remediation.js';
 import { isInFlight } from './replace.js';
-import { pause, roll } from './roll.js';
+import { roll } from './roll.js';
 import { proxyOrders, sweepExclusions } from './routing.js';
 import { scale } from './scale.js';
 import { sawSet, tidy } from './tidy.js';
 import {
   act,
+  conflictOf,
   due,
   limit,
   waitFor,
@@ -44,7 +46,7 @@ const MAX_MOVES = 500;
 
 function haltOnConflict(t: Turn): Next | undefined {
   const { run } = t;
-  const conflict = run.skippedGates.includes('single-leader') ? undefined : t.obs.database?.conflict;
+  const conflict = conflictOf(t);
   run.conflictSince = conflict ? (run.conflictSince ?? t.now) : undefined;
   if (!conflict || t.now - (run.conflictSince ?? t.now) < CONFLICT_MS) return undefined;
   const newcomer = run.step?.judged ? run.step.pod : undefined;
@@ -65,11 +67,12 @@ function onSet(t: Turn): Next {
   if (!expected.includes(obs.set.hash)) return replan(t);
   if (run.stage === 'roll') return haltOnConflict(t) ?? roll(t);
   if (run.stage === 'test') return test(t);
-  if (run.stage === 'write') return write(t);
+  if (run.stage === 'write' && !run.pause) return write(t);
   // No pod may move while a backup runs, nor when someone applies the next attempt's template early.
   const pin = run.stage === 'before' || obs.set.hash !== run.target ? pinAll(obs) : undefined;
   if (pin) return act(pin);
-  return run.stage === 'before' ? before(t) : (pause(t) ?? backoff(t));
+  if (run.stage === 'before') return before(t);
+  return run.stage === 'write' ? write(t) : (pause(t) ?? backoff(t));
 }
 
 /** Setting the partition comes before all else, so a set that refuses it would otherwise keep the run for ever. */

@@ -4,7 +4,9 @@ import type { Block } from './gates.js';
 import { podNamed } from './observation.js';
 import { due, endStep, enterStage, limit, suspectUnproven, warn, type AnyTurn, type Next, type Note } from './turn.js';
 
-export const command = (t: AnyTurn, verb: string): string => `\`kubectl dbops ${verb} ${t.obs.set?.name ?? 'NAME'}\``;
+export const quoted = (verb: string, set: string): string => `\`kubectl dbops ${verb} ${set}\``;
+
+export const command = ({ obs }: AnyTurn, verb: string): string => quoted(verb, obs.name);
 
 export function finish(t: AnyTurn, result: RunResult, summary: string): 'again' {
   suspectUnproven(t);
@@ -25,8 +27,11 @@ function record(t: AnyTurn, failure: Failure, logsOf?: Note['logsOf']): void {
 }
 
 /** `retry` takes up the change that failed, so a rollback that was cut short is finished by `undo`. */
-export const takeUp = (t: AnyTurn): string =>
-  command(t, t.run.remedy?.strategy === 'rollback' ? 'rollout undo' : 'rollout retry');
+export function takeUp(t: AnyTurn): string {
+  const { remedy, next } = t.run;
+  if (!t.obs.set) return quoted('rollout -f', 'FILE');
+  return command(t, remedy?.strategy === 'rollback' && next !== 'upgrade' ? 'rollout undo' : 'rollout retry');
+}
 
 function nextSteps(t: AnyTurn): string {
   const undo = t.run.action === 'upgrade' && t.run.previous ? `, or go back with ${command(t, 'rollout undo')}` : '';
@@ -74,6 +79,8 @@ export function fail(t: AnyTurn, failure: Failure, logsOf?: Note['logsOf']): 'ag
   if (remediation.strategy === 'rollback' && !run.previous)
     return stop('No earlier revision is known to roll back to. ');
 
+  // A paused run remediates only once it is resumed, and must say so again.
+  if (run.pause) run.pause.reached = false;
   run.remedy = { strategy: remediation.strategy, last, rewrites: 0 };
   if (remediation.strategy === 'uninstall') {
     warn(t, 'Uninstalling', 'Removing the StatefulSet, as the policy asks. Its volumes stay');
@@ -86,7 +93,9 @@ export function fail(t: AnyTurn, failure: Failure, logsOf?: Note['logsOf']): 'ag
 
 /** Waits at a shut gate. Only gates that someone else is expected to open have no time limit. */
 export function blocked(t: AnyTurn, pod: string, { gate, message }: Block): Next {
-  const patient = gate === 'foreign-budget' || gate === 'shared-quorum';
+  // A step in another part of the database shuts other gates too, while its pod is away.
+  const patient =
+    gate === 'foreign-budget' || (t.obs.sibling !== undefined && !t.run.skippedGates.includes('shared-quorum'));
   t.run.blockedSince = patient ? undefined : (t.run.blockedSince ?? t.now);
   const until = t.run.blockedSince === undefined ? undefined : due(t, t.run.blockedSince, limit(t, 'readyTimeout'));
   if (until === undefined || t.now < until) {

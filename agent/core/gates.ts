@@ -18,7 +18,7 @@ import { awaitsPeers, isOutage, isStarved, mustHandOver, successors } from './or
 /** A step that is about to start, or about to act. */
 export interface Proposal {
   obs: Seen;
-  run: Pick<Run, 'revision' | 'passed' | 'suspect' | 'outage' | 'skippedGates' | 'stage' | 'step'>;
+  run: Pick<Run, 'revision' | 'passed' | 'suspect' | 'outage' | 'excluded' | 'skippedGates' | 'stage' | 'step'>;
   kind: Step['kind'];
   pod: string;
 }
@@ -32,7 +32,7 @@ export interface Block {
 type Gate = (proposal: Proposal) => string | undefined;
 
 /** The pod gives the database nothing now, so taking it away costs nothing. */
-export function costsNothing({ obs, kind, pod: name }: Proposal): boolean {
+function costsNothing({ obs, kind, pod: name }: Proposal): boolean {
   if (kind === 'add') return false;
   const pod = podNamed(obs, name);
   const member = memberIn(obs, name);

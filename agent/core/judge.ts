@@ -7,6 +7,7 @@ import { include } from './routing.js';
 import {
   abandonStep,
   act,
+  conflictOf,
   deadline,
   endStep,
   enterPhase,
@@ -81,8 +82,7 @@ function awaitAvailable(t: Turn, step: Step, pod: PodView): Next | undefined {
     }
     return awaitPod(t, step, 'start', describeUnready(pod.name, pod));
   }
-  const conflict = t.run.skippedGates.includes('single-leader') ? undefined : t.obs.database?.conflict;
-  const trouble = conflict ?? memberTrouble(t.obs, pod.name);
+  const trouble = conflictOf(t) ?? memberTrouble(t.obs, pod.name);
   // Only for a run that began in an outage: one that has caused it must stop.
   const needsPeers = t.run.outage && isStarved(t.obs) && outdated(t.obs, t.run.revision).some(({ ready }) => !ready);
   if (step.kind !== 'add' && needsPeers && spent(t, step, 'catch-up') >= OUTAGE_SOAK_MS) {
@@ -127,7 +127,7 @@ export function judge(t: Turn, step: Step): Next {
   run.passed[pod.name] = { uid: pod.uid, restarts: pod.restarts, replaced };
   if (run.suspect?.pod === pod.name) run.suspect = undefined;
   for (const exclusion of run.excluded) if (exclusion.pod === pod.name) exclusion.failed = undefined;
-  const done = { replace: 'is updated', check: 'is sound', add: 'has joined', remove: '' }[step.kind];
+  const done = step.kind === 'add' ? 'has joined' : step.kind === 'check' ? 'is sound' : 'is updated';
   tell(t, 'StepDone', `${pod.name} ${done} (${formatDuration(t.now - step.startedAt)})`, { pod: pod.name });
   return endStep(t, 'done');
 }

@@ -4,6 +4,8 @@ import { due, warn, type AnyTurn } from './turn.js';
 
 /** How long such an order is looked out for. It is bounded, since a person's own exclusion would look the same. */
 const LATE_MS = 60_000;
+/** The same, while the agent is away or a proxy cannot be read. */
+const LATEST_MS = 600_000;
 
 /** Called as the journal forgets exclusions or a hold that it has seen undone. */
 export function lookOutFor({ obs, run, now }: AnyTurn, undone: { excluded?: Exclusion[]; hold?: boolean }): void {
@@ -21,6 +23,7 @@ export function lookOutFor({ obs, run, now }: AnyTurn, undone: { excluded?: Excl
 /** Puts an order that has arrived late back into the journal, so that it is undone like any other. */
 export function reclaimLateOrders(t: AnyTurn): void {
   const { obs, run, now } = t;
+  if (run.late && now >= run.late.since + LATEST_MS) run.late = undefined;
   if (!run.late) return;
   for (const entry of run.late.excluded) {
     const { pod, foreign } = entry;
@@ -29,7 +32,7 @@ export function reclaimLateOrders(t: AnyTurn): void {
     warn(t, 'LateOrder', `An order to exclude ${pod} has reached ${at.label} late, and is undone`, { pod });
     run.excluded.push({ ...entry });
   }
-  const holder = run.late.hold && !run.hold ? obs.proxies.find(({ held }) => held) : undefined;
+  const holder = run.late.hold && !run.hold && !obs.heldForOther ? obs.proxies.find(({ held }) => held) : undefined;
   if (holder) {
     warn(t, 'LateOrder', `An order to hold requests has reached ${holder.label} late, and is undone`);
     run.hold = { since: now };

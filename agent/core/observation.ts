@@ -91,6 +91,8 @@ export interface JobView {
 }
 
 export interface Observation {
+  /** The StatefulSet's name, also while there is none. */
+  name: string;
   set?: SetView;
   /** The set's own pods, lowest ordinal first. */
   pods: PodView[];
@@ -123,6 +125,8 @@ export interface Observation {
   released: boolean;
   /** The latest time at which an order may have been sent to a proxy and not answered, by this agent or the last. */
   unansweredAt?: number;
+  /** This agent is holding requests for another set, which may share a proxy's hold with this one. */
+  heldForOther?: boolean;
   /** When this agent began to look at the set, or began again after a gap. */
   attentiveSince?: number;
   /** Why the last action failed. */

@@ -11,7 +11,7 @@ import {
   type Seen,
 } from './observation.js';
 
-type Progress = Pick<Run, 'revision' | 'passed' | 'suspect' | 'outage'>;
+type Progress = Pick<Run, 'revision' | 'passed' | 'suspect' | 'outage' | 'excluded'>;
 
 export interface Choice {
   kind: 'replace' | 'check';
@@ -19,8 +19,7 @@ export interface Choice {
   why?: string;
 }
 
-export const isBroken = (run: Pick<Run, 'suspect'>, pod: PodView): boolean =>
-  !pod.ready || pod.uid === run.suspect?.uid;
+const isBroken = (run: Pick<Run, 'suspect'>, pod: PodView): boolean => !pod.ready || pod.uid === run.suspect?.uid;
 
 export function hasPassed(run: Progress, pod: PodView | undefined): boolean {
   const passed = pod && run.passed[pod.name];
@@ -83,6 +82,15 @@ export function nextPod(obs: Seen, run: Progress): Choice | undefined {
   return next && { kind: 'replace', index: next.index };
 }
 
+/** Someone else has excluded it at a proxy that routes to the leader alone, which would be left with no route. */
+function isBarred({ proxies }: Seen, run: Progress, pod: string): boolean {
+  const own = run.excluded.find((entry) => entry.pod === pod);
+  return proxies.some(
+    ({ key, routes, backends }) =>
+      routes === 'leader' && backends[pod]?.excluded && (own?.foreign.includes(key) ?? true),
+  );
+}
+
 /** Who should lead after `from`, best first: a pod that is done, or else the one whose turn comes last. */
 export function successors(obs: Seen, run: Progress, from: string): string[] {
   const rank = (name: string): number => {
@@ -96,7 +104,7 @@ export function successors(obs: Seen, run: Progress, from: string): string[] {
     !pod || pod.ready || (!pod.terminating && podNamed(obs, from)?.ready === false);
   return (obs.database?.members ?? [])
     .flatMap(({ pod, canLead, health }) => (pod && pod !== from && canLead && health === 'healthy' ? [pod] : []))
-    .filter((name) => mayLead(podNamed(obs, name)))
+    .filter((name) => mayLead(podNamed(obs, name)) && !isBarred(obs, run, name))
     .sort((a, b) => rank(a) - rank(b));
 }
 

@@ -2,7 +2,8 @@ import type { Step } from '../../shared/run/state.js';
 import { blocked, halt } from './failure.js';
 import { shutGates } from './gates.js';
 import { leads } from './observation.js';
-import { mustHandOver, successors } from './order.js';
+import { successors } from './order.js';
+import { awaitsPerson } from './pause.js';
 import { drain, exclude, holders, reachHolders } from './routing.js';
 import { abandonStep, act, enterPhase, tell, waitFor, withError, type Next, type Turn } from './turn.js';
 
@@ -23,9 +24,6 @@ export function passGates(t: Turn, step: Step): Next | undefined {
   if (block.gate !== 'budget-closed' && t.now - step.since >= GATE_GRACE_MS) return abandonStep(t, block.message);
   return blocked(t, step.pod, block);
 }
-
-export const awaitsPerson = (t: Turn, pod: string): boolean =>
-  t.run.pauseBeforeLeader && !t.run.remedy && t.run.askedAbout !== pod && mustHandOver(t.obs, pod);
 
 function handOver(t: Turn, step: Step): Next | undefined {
   const { obs, run, now } = t;

@@ -4,6 +4,7 @@ import type { RunAction } from '../../shared/run/record.js';
 import { diffTemplates } from './diff.js';
 import { command, finish, halt, hasRetry, retryAs } from './failure.js';
 import { siblingAtWork } from './gates.js';
+import { pause } from './pause.js';
 import { pinAll } from './pin.js';
 import { abandonStep, act, due, enterStage, limit, suspectUnproven, tell, waitFor, warn, withError } from './turn.js';
 import type { AnyTurn, Next, Turn } from './turn.js';
@@ -80,7 +81,9 @@ export function write(t: AnyTurn): Next {
     run.previous = undefined;
   }
   if (set?.hash === template) return aim(t, run.next ?? 'upgrade', template);
+  // With no set to prove the right on, nobody could resume it.
   return (
+    (set && pause(t)) ??
     giveUpAfterTimeout(t, 'the template could not be written') ??
     act({ kind: set ? 'write-template' : 'create-set', template })
   );
@@ -92,6 +95,8 @@ export function uninstall(t: AnyTurn): Next {
     if (obs.set.deletesVolumes.whenDeleted) {
       return halt(t, { reason: 'VolumesAtRisk', message: 'an uninstall would now delete volumes, so it was not done' });
     }
+    const paused = pause(t);
+    if (paused) return paused;
     // Its members vote in the other part's quorum too.
     const message = run.skippedGates.includes('shared-quorum') ? undefined : siblingAtWork(obs);
     if (message) {

@@ -20,6 +20,8 @@ import {
 /** Raising the partition again just as the controller acts would bring the pod back on the old revision. */
 const CONTROLLER_GRACE_MS = 5000;
 
+const notTaken = (pod: string): string => `the StatefulSet controller has yet to take ${pod}`;
+
 const isTaken = (step: Step): boolean => ['shutdown', 'start', 'catch-up', 'soak', 'include'].includes(step.phase);
 
 /** The step has asked for its pod's replacement, or is past that. */
@@ -53,7 +55,7 @@ function letGo(t: Turn, step: Step, pod: PodView): Next {
       message: withError(t, `${pod.name} was not replaced within readyTimeout`),
     });
   }
-  const controller = waitFor(`replace/${pod.name}`, `the StatefulSet controller has yet to take ${pod.name}`, until);
+  const controller = waitFor(`replace/${pod.name}`, notTaken(pod.name), until);
   const replace = { kind: 'replace', pod: pod.name, uid: pod.uid } as const;
   // A controller that has not seen the spec would bring the pod back as it was.
   if (set.partition === undefined) return set.observed ? act(replace) : controller;
@@ -69,7 +71,7 @@ export function awaitShutdown(t: Turn, step: Step): Next | undefined {
   if (!pod || pod.uid !== step.uid) return undefined;
   enterPhase(t, step, 'shutdown');
   if (!pod.terminating) {
-    const message = `the StatefulSet controller has yet to take ${pod.name}`;
+    const message = notTaken(pod.name);
     const until = deadline(t, step, limit(t, 'readyTimeout'), 'shutdown');
     return t.now < until
       ? waitFor(`replace/${pod.name}`, message, until)
@@ -95,6 +97,6 @@ export function replaceStep(t: Turn, step: Step): Next {
     enterPhase(t, step, 'shutdown');
     return 'again';
   }
-  if (isInFlight(t)) return waitFor(`replace/${pod.name}`, `the StatefulSet controller has yet to take ${pod.name}`);
+  if (isInFlight(t)) return waitFor(`replace/${pod.name}`, notTaken(pod.name));
   return prepare(t, step) ?? letGo(t, step, pod);
 }

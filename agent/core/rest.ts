@@ -7,6 +7,10 @@ import type { Action } from './turn.js';
 export const isHalted = ({ set }: Seen, last: LastRoll | undefined): last is LastRoll =>
   last !== undefined && last.result !== 'succeeded' && last.target === set.hash;
 
+/** A rollback has at least shown that the template works. */
+export const isUnproven = (obs: Seen, last: LastRoll | undefined): boolean =>
+  isHalted(obs, last) && last.result !== 'rolled-back';
+
 /** The care of the pin while no rollout is under way. */
 export function keepPin(obs: Seen, last: LastRoll | undefined): Action | undefined {
   const { set } = obs;
@@ -15,8 +19,7 @@ export function keepPin(obs: Seen, last: LastRoll | undefined): Action | undefin
   if (!set.observed || !(set.adopted || set.pinned)) return undefined;
   if (!set.adopted) {
     // With a pod outdated, Kubernetes would roll it undrained, and on a revision that may be why the run halted.
-    const unproven = isHalted(obs, last) && last.result !== 'rolled-back';
-    if (!unproven && outdated(obs).length === 0) return { kind: 'unpin' };
+    if (!isUnproven(obs, last) && outdated(obs).length === 0) return { kind: 'unpin' };
   }
   return holdBack(obs, set.updateRevision);
 }

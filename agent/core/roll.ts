@@ -1,39 +1,21 @@
 import type { Step } from '../../shared/run/state.js';
-import { blocked, command, halt } from './failure.js';
+import { blocked, halt } from './failure.js';
 import { shutGates } from './gates.js';
 import { failOnRestart, judge } from './judge.js';
 import { livePods, podNamed, slotName } from './observation.js';
 import { isOutage, nextPod } from './order.js';
+import { pause, pauseAsFlagged } from './pause.js';
 import { holdBack } from './pin.js';
-import { awaitsPerson } from './prepare.js';
+
 import { rolled } from './remediation.js';
 import { hasLetGo, replaceStep } from './replace.js';
-import { abandonStep, act, due, limit, startStep, tell, waitFor, type Next, type Turn } from './turn.js';
-
-/** Between steps: waits if a person has asked for that. */
-export function pause(t: Turn): Next | undefined {
-  const { pause: asked } = t.run;
-  if (!asked) return undefined;
-  const message = `Paused ${asked.why}. Go on with ${command(t, 'rollout resume')}`;
-  if (!asked.reached) tell(t, 'Paused', message);
-  asked.reached = true;
-  t.run.blockedSince = undefined;
-  return waitFor('paused', message);
-}
+import { abandonStep, act, due, limit, startStep, waitFor, type Next, type Turn } from './turn.js';
 
 /** Starts a step that changes something, once a person and every gate allow it. */
 export function beginStep(t: Turn, kind: Step['kind'], index: number, why?: string): Next {
   const { obs, run } = t;
   const pod = slotName(obs.set, index);
-  const done = run.steps.filter((step) => step.kind !== 'check' && step.result === 'done').length;
-  if (run.pauseAfter !== undefined && !run.remedy && done >= run.pauseAfter) {
-    run.pause ??= { why: `after ${done} ${done === 1 ? 'pod' : 'pods'}`, reached: false };
-    run.pauseAfter = undefined;
-  }
-  if (!run.pause && kind !== 'add' && awaitsPerson(t, pod)) {
-    run.pause = { why: `before the hand-over from ${pod}`, reached: false };
-    run.askedAbout = pod;
-  }
+  pauseAsFlagged(t, kind, pod);
   const [block] = shutGates({ obs, run, kind, pod });
   return pause(t) ?? (block ? blocked(t, pod, block) : startStep(t, kind, index, why));
 }

@@ -1,7 +1,7 @@
 import type { Exclusion, Step } from '../../shared/run/state.js';
 import { halt } from './failure.js';
 import { lookOutFor } from './late.js';
-import { leads, memberTrouble, podNamed, slots, type Observation, type ProxyView } from './observation.js';
+import { leads, memberIn, memberTrouble, podNamed, slots, type Observation, type ProxyView } from './observation.js';
 import {
   deadline,
   enterPhase,
@@ -21,8 +21,11 @@ const exclusionOf = (t: AnyTurn, pod: string): Exclusion | undefined =>
   t.run.excluded.find((entry) => entry.pod === pod);
 
 /** A proxy that routes to the leader alone would have nowhere to send anything. There the hand-over comes first. */
+const isLeaderRoute = (obs: Observation, { routes }: ProxyView, pod: string): boolean =>
+  routes === 'leader' && leads(obs, pod);
+
 const needsExcluding = (obs: Observation, proxy: ProxyView, pod: string): boolean =>
-  proxy.backends[pod]?.excluded === false && !(proxy.routes === 'leader' && leads(obs, pod));
+  proxy.backends[pod]?.excluded === false && !isLeaderRoute(obs, proxy, pod);
 
 const needsIncluding = (proxy: ProxyView, { pod, foreign }: Exclusion): boolean =>
   (proxy.backends[pod]?.excluded === true || proxy.owed?.includes(pod) === true) && !foreign.includes(proxy.key);
@@ -44,11 +47,15 @@ export function proxyOrders(t: AnyTurn): ProxyOrder[] {
   return t.run.excluded.flatMap((exclusion) => {
     const { pod, ip } = exclusion;
     const back = mayReturn(t, exclusion);
-    // After the run, a person who includes the pod by hand has the last word.
-    if (!back && t.run.stage === 'done') return [];
-    return routers(t.obs)
-      .filter((proxy) => (back ? needsIncluding(proxy, exclusion) : needsExcluding(t.obs, proxy, pod)))
-      .map(({ key }): ProxyOrder => ({ verb: back ? 'include' : 'exclude', proxy: key, pod, formerIp: ip }));
+    return routers(t.obs).flatMap((proxy): ProxyOrder[] => {
+      // A pod can be elected while it is excluded. One of two that claim to lead stays out.
+      const wanted = back || (isLeaderRoute(t.obs, proxy, pod) && !t.obs.database?.conflict);
+      // After the run, a person who includes the pod by hand has the last word.
+      const needed = wanted
+        ? needsIncluding(proxy, exclusion)
+        : t.run.stage !== 'done' && needsExcluding(t.obs, proxy, pod);
+      return needed ? [{ verb: wanted ? 'include' : 'exclude', proxy: proxy.key, pod, formerIp: ip }] : [];
+    });
   });
 }
 
@@ -105,7 +112,8 @@ const isOnlyRoute = ({ routes, backends }: ProxyView, pod: string): boolean => {
 export function exclude(t: Turn, step: Step): Next | undefined {
   const { obs, run } = t;
   // With no other pod to route to, an exclusion would only make the outage longer.
-  if (routers(obs).length === 0 || (step.kind === 'replace' && obs.set.replicas === 1)) return undefined;
+  if (routers(obs).length === 0 || (step.kind !== 'add' && obs.set.replicas === 1 && step.index === 0))
+    return undefined;
   const waitOn = (proxies: ProxyView[], why: string): Next => {
     enterPhase(t, step, 'exclude');
     const until = excludeBy(t, step);
@@ -160,7 +168,9 @@ export function include(t: Turn, step: Step): Next | undefined {
     if (proxy.error !== undefined || needsIncluding(proxy, exclusion)) return [{ proxy, why: 'not yet confirmed' }];
     const routed = proxy.routes === 'all' || (proxy.routes === 'leader') === leads(t.obs, step.pod);
     const backend = proxy.backends[step.pod];
-    return routed && !backend?.up ? [{ proxy, why: backend ? 'not yet up there' : 'not listed there' }] : [];
+    return routed && !backend?.up && memberIn(t.obs, step.pod)?.role !== 'arbiter'
+      ? [{ proxy, why: backend ? 'not yet up there' : 'not listed there' }]
+      : [];
   });
   if (stragglers.length === 0) return undefined;
   const until = deadline(t, step, limit(t, 'proxyTimeout') + limit(t, 'readyTimeout'), 'include');

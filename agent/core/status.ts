@@ -2,6 +2,7 @@ import { ms } from '../../shared/duration.js';
 import type { Condition, PodRow, SetStatus, Wait } from '../../shared/protocol/views.js';
 import { runRecord } from '../../shared/run/record.js';
 import { isActive, type LastRoll, type Run } from '../../shared/run/state.js';
+import { quoted } from './failure.js';
 import { livePods, memberIn, outdated, podNamed, slots, type Observation, type Seen } from './observation.js';
 import { hasPassed } from './order.js';
 import { isHalted } from './rest.js';
@@ -12,7 +13,6 @@ export interface Trouble {
 }
 
 export interface StatusInput {
-  name: string;
   obs: Observation;
   run?: Run;
   last?: LastRoll;
@@ -61,7 +61,7 @@ function row(obs: Seen, run: Run | undefined, name: string): PodRow {
 
 function stateOf(obs: Seen, { run, last, auto, waiting }: StatusInput): Pick<SetStatus, 'state' | 'message'> {
   const { set } = obs;
-  const verb = (name: string): string => `\`kubectl dbops ${name} ${set.name}\``;
+  const verb = (name: string): string => quoted(name, set.name);
   if (isActive(run)) {
     const message = waiting?.message ?? `${run.action} under way`;
     return { state: run.pause?.reached ? 'paused' : 'rolling', message };
@@ -144,7 +144,8 @@ function expectedEnd(obs: Seen, run: Run, now: number): number | undefined {
 }
 
 export function statusOf(input: StatusInput): SetStatus {
-  const { name, run, engine, now } = input;
+  const { run, engine, now } = input;
+  const { name } = input.obs;
   const obs = input.obs.set && { ...input.obs, set: input.obs.set };
   const active = isActive(run);
   const gone = active

@@ -65,6 +65,9 @@ export const limit = (t: AnyTurn, key: 'minReady' | 'drainTimeout' | 'readyTimeo
 export const withError = (t: AnyTurn, message: string): string =>
   t.obs.actionError ? `${message}: ${t.obs.actionError}` : message;
 
+export const conflictOf = ({ obs, run }: AnyTurn): string | undefined =>
+  run.skippedGates.includes('single-leader') ? undefined : obs.database?.conflict;
+
 export function enterStage(t: AnyTurn, stage: Run['stage']): 'again' {
   t.run.stage = stage;
   t.run.stageSince = t.now;

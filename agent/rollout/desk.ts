@@ -1,5 +1,5 @@
 import { DbopsError } from '../../shared/errors.js';
-import { hasStatus, type JsonPatchOp } from '../../shared/kube/api.js';
+import { hasStatus, type JsonPatchOp, type StatefulSet } from '../../shared/kube/api.js';
 import { ANNOTATION, PIN } from '../../shared/names.js';
 import type { Params, Result, RunRequest } from '../../shared/protocol/ops.js';
 import type { Finding } from '../../shared/protocol/views.js';
@@ -67,7 +67,6 @@ export class Desk {
 
   /** Checks and takes the lock. The run starts when the caller's write shows on the set. */
   async reserve(request: RunRequest): Promise<Result<'reserve'>> {
-    const { kube, cache } = this.ctx;
     this.refuseIfLocked();
     // Only a plan may go by a manifest: a run needs the set to exist.
     const intent = request.intent.kind === 'install' ? { kind: 'install' as const } : request.intent;
@@ -86,8 +85,7 @@ export class Desk {
         draft.previous,
       ]),
     );
-    const body = { metadata: { annotations: { [ANNOTATION.run]: reservedMark(run.id) } } };
-    const marked = cache.sets.put(await kube.patch('statefulsets', request.set, { type: 'merge', body }));
+    const marked = await this.mark(reservedMark(run.id));
     const patch = [...startOps(run.id, draft.set.metadata?.generation), ...changeOps(draft, marked)];
     // The agent can be given only a right that the giver has, so this grant is the proof of the right to delete.
     const grants = { ...NO_GRANTS, uninstall: uninstalls(run) ? [request.set] : [] };
@@ -164,9 +162,14 @@ export class Desk {
     );
     await this.recorder.save(withTemplates(journal, [template, previous]));
     // Only for tools that see nothing but the set, such as a health check of Argo CD.
-    const body = { metadata: { annotations: { [ANNOTATION.run]: run.id } } };
-    this.ctx.cache.sets.put(await this.ctx.kube.patch('statefulsets', set, { type: 'merge', body }));
+    await this.mark(run.id);
     return undefined;
+  }
+
+  private async mark(value: string): Promise<StatefulSet> {
+    const { kube, cache } = this.ctx;
+    const body = { metadata: { annotations: { [ANNOTATION.run]: value } } };
+    return cache.sets.put(await kube.patch('statefulsets', this.recorder.journal.set, { type: 'merge', body }));
   }
 
   async control({ set, verb, actor }: Params<'control'>): Promise<Result<'control'>> {
@@ -188,7 +191,8 @@ export class Desk {
           'PauseRequested',
           'pauses once the pod in hand is done',
         ],
-        resume: [{ pause: undefined }, 'Resumed', 'goes on'],
+        // The stage's time-out has not been running.
+        resume: [{ pause: undefined, stageSince: this.ctx.clock.now() }, 'Resumed', 'goes on'],
         abort: [{ abort: `by ${actor}` }, 'AbortRequested', 'stops at the next safe point'],
       } as const
     )[verb];

@@ -173,6 +173,7 @@ export class Driver {
       budgets: { ...obs.budgets, error: this.budget.error, openAt },
       sibling: siblings.stepping(name),
       released: this.executor.handover.released,
+      heldForOther: siblings.handingOver.size > 0,
       unansweredAt: this.observer.proxies.unansweredAt,
       actionError: this.actionError,
       attentiveSince: this.attentiveSince,

@@ -6,7 +6,7 @@ import { templateHash } from '../../shared/statefulset.js';
 import type { Note } from '../core/turn.js';
 
 /** A ConfigMap holds 1 MiB, and the templates need their share. The run under way keeps more of its events. */
-export const LIMITS = { history: 20, historyBytes: 200_000, eventBytes: 300_000, spent: 50 };
+const LIMITS = { history: 20, historyBytes: 200_000, eventBytes: 300_000, spent: 50 };
 
 export const emptyJournal = (set: string): Journal => ({
   version: JOURNAL_VERSION,

@@ -42,6 +42,7 @@ export class Observer {
     const standing = standingOf(set, journal.standing);
     const pods = cache.podsOf(this.name);
     return {
+      name: this.name,
       set: set && setView(set, intendedReplicas(set, standing)),
       pods: pods.map((pod) => podView(pod, set ? firstOrdinal(set) : 0)),
       leaving: podsGoingAway(cache),

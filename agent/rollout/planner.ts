@@ -13,6 +13,7 @@ import { blocker, checkRun, warning } from '../core/checks.js';
 import { diffTemplates } from '../core/diff.js';
 import { forecast } from '../core/forecast.js';
 import { outdated, type Seen } from '../core/observation.js';
+import { isUnproven } from '../core/rest.js';
 import { goalOf, previousOf, type Goal, type Past } from './goal.js';
 import { about } from './ledger.js';
 import { lockedOut } from './lock.js';
@@ -122,9 +123,7 @@ function newRun(
 /** With every pod on the template there is nothing to roll, unless the last run left it unproven. */
 function isDone(obs: Seen, { lastRoll: last }: Journal, run: Run, revision: string): boolean {
   if (run.action === 'scale' || run.action === 'install' || run.goal !== obs.set.hash) return false;
-  const unproven =
-    last !== undefined && last.result !== 'succeeded' && last.result !== 'rolled-back' && last.target === run.goal;
-  return !unproven && outdated(obs, revision).length === 0;
+  return !isUnproven(obs, last) && outdated(obs, revision).length === 0;
 }
 
 /** Reads the set afresh and works out the run. It changes nothing. `prove` is called before a policy that needs it is used. */
@@ -151,6 +150,10 @@ export async function draftRun(
   const past = { obs: glanceAt(ctx, { set, journal, policy: standing.policy }), journal, revisions };
   const goal = goalOf(request, past);
   const hash = templateHash(goal.template);
+  if (live && replicasOf(set) === 0 && hash !== past.obs.set.hash) {
+    const remedy = 'Scale it up first, or write the template with kubectl.';
+    throw new DbopsError('refused', `${name} has 0 replicas, so there is no pod to judge the change on.`, remedy);
+  }
   const previous = goal.action === 'install' || goal.action === 'scale' ? undefined : previousOf(past, hash);
 
   let policy = resolvePolicy(standing.document, goal.override);

@@ -68,9 +68,13 @@ export class ProxyPods {
   }
 
   all(): ProxyPod[] {
-    return (this.opened?.proxies ?? []).flatMap(({ policy, proxy }) =>
+    const proxies = this.opened?.proxies ?? [];
+    const kinds = proxies.map(({ policy }) => `${policy.type}/${'backend' in policy ? String(policy.backend) : ''}`);
+    // Not by position alone: the next run takes these keys over, and its policy may list the proxies in another order.
+    const ids = kinds.map((kind, index) => (kinds.indexOf(kind) === index ? kind : `${kind}/${index}`));
+    return proxies.flatMap(({ policy, proxy }, index) =>
       podsOfProxy(this.ctx, policy).map((pod) => ({
-        key: `${nameOf(pod)}/${policy.type}/${'backend' in policy ? String(policy.backend) : ''}`,
+        key: `${nameOf(pod)}/${ids[index]}`,
         label: `${policy.type} pod ${nameOf(pod)}`,
         pod,
         policy,

@@ -114,7 +114,6 @@ export class Worker {
     const journal = about(this.journal, set?.metadata?.uid);
     const { policy } = standingOf(set, journal.standing);
     return statusOf({
-      name: this.name,
       obs: this.observer.glance({ set, journal, policy }),
       run: journal.run,
       last: journal.lastRoll,

@@ -35,7 +35,7 @@ export type RunResult = z.infer<typeof runResult>;
 
 export const phaseTimes = z.partialRecord(z.enum(PHASES), z.number());
 
-export const stepRecord = z.object({
+const stepRecord = z.object({
   pod: z.string(),
   kind: stepKind,
   action: runAction,
@@ -48,7 +48,7 @@ export const stepRecord = z.object({
 });
 export type StepRecord = z.infer<typeof stepRecord>;
 
-export const jobRecord = z.object({
+const jobRecord = z.object({
   name: z.string(),
   stage: z.enum(['before', 'test']),
   attempt: z.int(),

@@ -91,6 +91,8 @@ export const run = runRecord.extend({
   remediated: z.enum(['rollback', 'uninstall', 'failed']).optional(),
   tested: z.enum(['passed', 'failed', 'ignored']).optional(),
   pauseAfter: z.int().optional(),
+  /** The attempt that has had its pause after `pauseAfter` pods. */
+  canaried: z.int().optional(),
   pauseBeforeLeader: z.boolean(),
   /** The leader that a person has been asked about. */
   askedAbout: z.string().optional(),

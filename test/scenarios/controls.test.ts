@@ -1,4 +1,5 @@
 import { expect } from 'vitest';
+import { imageOf } from '../sim/model/objects.js';
 import { scenario } from './stage.js';
 
 scenario('pause finishes the pod in hand, and resume goes on', { proxies: 1 }, async (s) => {
@@ -98,3 +99,46 @@ scenario('a budget that cannot be written is Degraded, and is tried again', { ad
   await s.wait(3000);
   expect([s.budget, (await s.status()).conditions.Degraded]).toEqual([2, 'False Sound']);
 });
+
+const RETRY_ONCE = { policy: { upgrade: { remediation: { retries: 1 } }, rollout: { minReady: '2s' } } };
+
+scenario('each attempt pauses for its own canary', RETRY_ONCE, async (s) => {
+  await s.ask(s.ann.rollout('v2', { pauseAfter: 1 }));
+  await s.reach(/db-2 is Ready/);
+  s.given('db-2 crashes once', () => s.kubelet.crash('db-2', 'sidecar'));
+  await s.reach(/Paused after 1 pod/);
+  expect([s.run.attempt, s.images]).toEqual([2, ['v1', 'v1', 'v2']]);
+  await s.ask(s.ann.control('resume'));
+  expect(await s.end()).toMatchObject({ result: 'succeeded' });
+});
+
+for (const [strategy, result] of [
+  ['rollback', 'rolled-back'],
+  ['uninstall', 'uninstalled'],
+]) {
+  const policy = { upgrade: { remediation: { strategy } } };
+  scenario(`a paused run starts no ${strategy} until it is resumed`, { policy }, async (s) => {
+    await s.ask(s.ann.rollout('v2', { pauseAfter: 1 }));
+    await s.reach(/Paused/);
+    s.given('the canary crashes', () => s.kubelet.crash('db-2', 'sidecar'));
+    await s.wait(11 * 60_000);
+    expect([s.events('Paused').length, imageOf(s.set.spec.template)]).toEqual([2, 'v2']);
+    await s.ask(s.ann.control('resume'));
+    expect(await s.end()).toMatchObject({ result });
+  });
+}
+
+for (const [strategy, advice] of [
+  ['rollback', 'rollout retry db'],
+  ['uninstall', 'rollout -f FILE'],
+]) {
+  const policy = { upgrade: { remediation: { strategy, retries: 1 } } };
+  scenario(`an abort in the wait after the ${strategy} advises what works`, { policy }, async (s) => {
+    await s.ask(s.ann.rollout('crash'));
+    await s.until(() => s.run?.stage === 'backoff');
+    s.given('the lock is removed', () => s.cluster.api.delete('ann', 'leases', 'dbops-lock-db'));
+    s.killAgent();
+    await s.until(() => s.run.result);
+    expect(s.run.summary).toContain(advice);
+  });
+}

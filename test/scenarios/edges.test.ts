@@ -215,3 +215,15 @@ test('a count of billions is refused, and costs the agent nothing', async () => 
   await s.wait(5000);
   expect(await s.status()).toMatchObject({ replicas: 2e9, pods: { length: 1000 } });
 });
+
+scenario(
+  'a slow step in another part of the database halts no run',
+  { sibling: 2, images: { slow: { syncMs: 300_000 } } },
+  async (s) => {
+    await s.ask(new Person(s.world, 'ann', 'far').rollout('slow'));
+    await s.reach(/creates far-1/);
+    expect(await s.complete(s.ann.rollout('v2', { policy: { rollout: { readyTimeout: '1m' } } }))).toMatchObject({
+      result: 'succeeded',
+    });
+  },
+);

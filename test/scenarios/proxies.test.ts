@@ -1,4 +1,5 @@
 import { expect } from 'vitest';
+import { Person } from '../sim/person.js';
 import { scenario, type Stage } from './stage.js';
 
 const QUICK = { proxies: 1, policy: { rollout: { minReady: '1s' } } };
@@ -108,4 +109,79 @@ scenario('the next run releases a hold through the proxy of the last', QUICK, as
   expect(run.policy.proxies).toHaveLength(1);
   await s.reach(/An order to hold/);
   await s.until(() => !proxy.held);
+});
+
+const TO_LEADER = { proxies: 1, routes: 'leader' } as const;
+
+scenario('a pod that is elected in its soak gets the route to the leader', TO_LEADER, async (s) => {
+  const [proxy] = s.cluster.proxies;
+  await s.ask(s.ann.rollout('v2'));
+  await s.reach(/db-2 is Ready/);
+  expect([...proxy.excluded]).toEqual(['db-2']);
+  s.given('db-2 is elected', () => (s.database.leader = 'db-2'));
+  await s.wait(1000);
+  expect([s.run.step.phase, ...proxy.excluded]).toEqual(['soak']);
+  expect(await s.end()).toMatchObject({ result: 'succeeded' });
+});
+
+scenario('a pod that a person keeps from the route to the leader is not made leader', TO_LEADER, async (s) => {
+  const [proxy] = s.cluster.proxies;
+  s.given('db-1 leads, and a person has excluded db-2', () => {
+    s.database.leader = 'db-1';
+    proxy.excluded.add('db-2');
+  });
+  expect(await s.complete(s.ann.rollout('v2'))).toMatchObject({ result: 'succeeded' });
+  expect(s.events('HandedOver').map(({ message }) => message.split(' ')[0])).toEqual(['db-0', 'db-1']);
+  expect(proxy.excluded.delete('db-2')).toBe(true);
+});
+
+scenario('a route to the leader needs an engine that knows the leader', TO_LEADER, async (s) => {
+  const { refused } = await s.ask(s.ann.rollout('v2', { policy: { engine: { type: 'none' } } }));
+  expect(refused).toMatch(/has routes: leader, but the engine does not tell which member leads/);
+});
+
+scenario('no proxy is expected to route to an arbiter', QUICK, async (s) => {
+  const [proxy] = s.cluster.proxies;
+  const [members, backends] = [s.database.observe.bind(s.database), proxy.observe.bind(proxy)];
+  s.given('db-2 is an arbiter, which the proxy does not list', () => {
+    const arbiter = (member) => (member.pod === 'db-2' ? { ...member, role: 'arbiter', canLead: false } : member);
+    s.database.observe = () => ({ ...members(), members: members().members.map(arbiter) });
+    proxy.observe = (all) => backends(all.filter(({ name }) => name !== 'db-2'));
+    proxy.inFlight = () => 0;
+  });
+  const { plan } = await s.ask(s.ann.rollout('v2'));
+  expect([plan.findings, (await s.end()).result, s.events('ProxyTimeout')]).toEqual([[], 'succeeded', []]);
+});
+
+scenario(
+  'the last pod is scaled away with no wait for another route',
+  { ...QUICK, replicas: 1, database: false },
+  async (s) => {
+    expect(await s.complete(s.ann.scale(0))).toMatchObject({ result: 'succeeded' });
+    expect(s.events('ProxyTimeout')).toEqual([]);
+    expect((await s.ask(s.ann.rollout('v2'))).refused).toMatch(/^db has 0 replicas/);
+  },
+);
+
+scenario('late orders are not looked out for without end', { ...QUICK, proxies: 2 }, async (s) => {
+  const [proxy, silent] = s.cluster.proxies;
+  proxy.delays = { verb: 'exclude', ms: 100 };
+  expect((await s.complete(s.ann.rollout('v2'))).late).toBeDefined();
+  s.given('proxy-1 stops answering', () => (silent.refuses = 'all'));
+  await s.wait(10 * 60_000);
+  s.given('a person excludes db-2', () => proxy.excluded.add('db-2'));
+  await s.wait(10_000);
+  expect(proxy.excluded.delete('db-2')).toBe(true);
+});
+
+scenario('the hold of another hand-over is not taken for a late one', { ...QUICK, sibling: 2 }, async (s) => {
+  const [proxy] = s.cluster.proxies;
+  proxy.delays = { verb: 'hold', ms: 100 };
+  expect((await s.complete(s.ann.rollout('v2'))).late).toMatchObject({ hold: true });
+  const known = s.events('LateOrder').length;
+  s.given('far-1 leads, and is slow to hand over', () => (s.database.leader = 'far-1'));
+  s.world.beforeChange = () => (proxy.held && s.database.leader === 'far-1' ? { delayMs: 4000 } : {});
+  await s.ask(new Person(s.world, 'ann', 'far').rollout('v2'));
+  await s.until(() => s.world.journal('far').run?.result);
+  expect(s.events('LateOrder')).toHaveLength(known);
 });

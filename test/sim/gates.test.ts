@@ -61,6 +61,8 @@ const narrowed =
         requestMs: 300,
         empty: false,
         sibling: undefined,
+        routes: undefined,
+        flags: undefined,
         foreignBudget: undefined,
       },
       ...hunt.options,

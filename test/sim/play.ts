@@ -24,10 +24,10 @@ function fail(world: World, message: string) {
 function issue(world: World, command: Command) {
   const { ann, options } = world;
   if (command.verb === 'apply') return Promise.resolve(world.edit({ image: command.image }));
-  if (command.verb === 'scale') return ann.scale(command.replicas);
+  if (command.verb === 'scale') return ann.scale(command.replicas, options.flags);
   if (!('image' in command)) return ann[command.verb]();
   if (options.sibling) void new Person(world, 'ann', 'far').rollout('v2');
-  return ann[command.verb](command.image);
+  return ann[command.verb](command.image, options.flags);
 }
 
 const isBusy = ({ cluster: { api } }: World) =>

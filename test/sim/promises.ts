@@ -48,7 +48,8 @@ export class Promises {
     cluster.on('order', (_, verb, pod, late) => {
       const life = cluster.kubelet.lives.get(pod);
       const known = life && !life.ending && this.knowable(life.bornAt);
-      if (verb === 'include' && !late && known && this.long(`serves ${pod}`, false))
+      const onlyRoute = cluster.setup.routes === 'leader' && !this.long(`leads ${pod}`, false);
+      if (verb === 'include' && !late && !onlyRoute && known && this.long(`serves ${pod}`, false))
         world.violate('promise 2', `${pod} was included, and cannot serve`);
     });
   }

@@ -8,6 +8,8 @@ const PLAINEST: Partial<Options> = {
   foreignBudget: undefined,
   readyNeedsLeader: undefined,
   spec: undefined,
+  routes: undefined,
+  flags: undefined,
   proxies: 0,
   firstOrdinal: 0,
   guarded: undefined,

@@ -84,5 +84,7 @@ export function storyOf(seed: number): Story {
       pick: dice.between(0, 59),
     };
   });
+  if (database && dice.chance(0.25)) options.routes = dice.pick('leader', 'leader', 'followers');
+  if (dice.chance(0.15)) options.flags = dice.pick({ pauseAfter: 1 }, { pauseBeforeLeader: true });
   return { options, commands, faults: faults.sort((a, b) => a.atCall - b.atCall) };
 }

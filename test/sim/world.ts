@@ -21,6 +21,8 @@ export interface Options extends Setup {
   foreignBudget?: object;
   /** For every run that a person starts. The checks are not told. */
   skipGates?: GateName[];
+  /** Flags of each run that a story's commands start. */
+  flags?: Json;
   /** Rules that are broken on purpose. */
   waived?: string[];
   skipIdle?: boolean;
@@ -57,7 +59,13 @@ export class World {
   private readonly journals = new WeakMap<object, Json>();
 
   constructor(readonly options: Options) {
-    const proxy = { type: 'haproxy', selector: { app: 'proxy' }, backend: 'db', holdVariable: 'proc.hold' };
+    const proxy = {
+      type: 'haproxy',
+      selector: { app: 'proxy' },
+      backend: 'db',
+      holdVariable: 'proc.hold',
+      ...(options.routes && { routes: options.routes }),
+    };
     this.policy = {
       proxies: options.proxies > 0 ? [proxy] : [],
       ...(options.guarded && { replicas: { guard: true } }),

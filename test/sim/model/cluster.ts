@@ -16,6 +16,8 @@ export interface Setup {
   firstOrdinal: number;
   database: boolean;
   proxies: number;
+  /** The members that the proxies' own checks let through. Without it, all. */
+  routes?: 'leader' | 'followers';
   /** As with a probe of etcd's /health. */
   readyNeedsLeader?: boolean;
   /** A webhook pins the partition in the same write as a template change. */

@@ -77,6 +77,8 @@ export class ProxyProcess {
   }
 
   private answers(pod: string) {
-    return this.cluster.kubelet.lives.get(pod)?.warm === true;
+    const { kubelet, database, setup } = this.cluster;
+    const wanted = !setup.routes || (setup.routes === 'leader') === (database.leader === pod);
+    return wanted && kubelet.lives.get(pod)?.warm === true;
   }
 }

@@ -23,3 +23,20 @@ test('a replacement that turns up at a new address, not excluded, is still inclu
   expect(await turn('include')).toMatchObject([{ verb: 'include', formerIp: '10.0.0.2' }]);
   expect(await turn('include')).toEqual([]);
 });
+
+test('two proxies of one type in the same pod each get their own orders', async () => {
+  const at = { ...podAt('proxy-a', '10.0.0.1'), metadata: { name: 'proxy-a', labels: { app: 'proxy' } } };
+  const told: number[] = [];
+  const open = async ({ port }) => ({
+    observe: async () => ({ backends: {}, held: false }),
+    routing: { exclude: async () => void told.push(port) },
+  });
+  const pods = new ProxyPods({ cache: { pods: { all: () => [at] } }, proxyKit: { open }, fence() {} } as never);
+  const policies = [1, 2].map((port) => ({ type: 'http', selector: { app: 'proxy' }, port }));
+  const views = await pods.observe(policies as never, []);
+  await pods.order(
+    views.map(({ key }) => ({ verb: 'exclude', proxy: key, pod: 'db-0' })),
+    (name) => ({ name }),
+  );
+  expect(told).toEqual([1, 2]);
+});
