@@ -143,9 +143,10 @@ export function exclude(t: Turn, step: Step): Next | undefined {
 /** Undefined once no request is in flight, or the time for that is over. */
 export function drain(t: Turn, step: Step): Next | undefined {
   if (step.drained || !exclusionOf(t, step.pod)) return undefined;
-  const inFlight = heeded(t, step)
-    .map(({ backends }) => backends[step.pod])
-    .reduce((sum, backend) => sum + (backend?.excluded ? backend.inFlight : 0), 0);
+  const excluded = heeded(t, step).flatMap(({ backends: { [step.pod]: backend } }) =>
+    backend?.excluded ? [backend] : [],
+  );
+  const inFlight = excluded.reduce((sum, backend) => sum + backend.inFlight, 0);
   enterPhase(t, step, 'drain');
   const until = deadline(t, step, limit(t, 'drainTimeout'), 'drain');
   if (inFlight > 0 && t.now < until) {
@@ -154,7 +155,7 @@ export function drain(t: Turn, step: Step): Next | undefined {
   step.drained = true;
   const { pod } = step;
   if (inFlight > 0) warn(t, 'DrainTimeout', `${pod} still has ${inFlight} in flight after drainTimeout`, { pod });
-  else if (heeded(t, step).length > 0) tell(t, 'Drained', `${pod} is excluded and idle`, { pod });
+  else if (excluded.length > 0) tell(t, 'Drained', `${pod} is excluded and idle`, { pod });
   return undefined;
 }
 

@@ -66,13 +66,9 @@ labTest(
         if (phase === 'handover') kill('hold', isHeld);
       });
     };
-    const fieldSelector = 'metadata.name=dbops-journal-etcd';
-    const watch = await new Watch(adminConfig()).watch(
-      resourcePath(ns.name, 'configmaps'),
-      { fieldSelector },
-      onJournal,
-      () => {},
-    );
+    // With no version, the watch waits for a cache that is up to date, and fails if no ConfigMap is written in 3 s.
+    const query = { fieldSelector: 'metadata.name=dbops-journal-etcd', resourceVersion: '0' };
+    const watch = await new Watch(adminConfig()).watch(resourcePath(ns.name, 'configmaps'), query, onJournal, () => {});
     ns.defer(() => watch.abort());
     await keepStreamsOpen();
     const writers = await startWriters(ns, { pauseMs: 100 });

@@ -126,6 +126,7 @@ export class Promises {
     if (by === 'ann' || after?.metadata.annotations?.['dbops.dev/policy']) this.authorised.add(name);
     if (by === 'agent' && before && before.spec !== after?.spec && !this.authorised.has(name))
       this.world.violate('promise 7', `the agent changed ${name}, which nobody with the right had asked for`);
+    const repair = by === 'agent' && !!this.world.options.guarded && after?.spec.replicas === this.counts.get(name);
     if (after && by !== 'helm' && before?.spec.replicas !== after.spec.replicas)
       this.counts.set(name, after.spec.replicas);
     if (before?.spec === after?.spec) return;
@@ -149,7 +150,8 @@ export class Promises {
     for (const pod of taken) this.onTake(pod, 'replaced');
     if (after.spec.replicas < before.spec.replicas) {
       const pod = slotsOf(before).at(-1)!;
-      if (!this.cluster.setup.database) this.onTake(pod, 'removed');
+      // The replica guard's repair is no step: it takes back pods that nobody had asked for.
+      if (!this.cluster.setup.database && !repair) this.onTake(pod, 'removed');
       if (this.cluster.database.voters.includes(pod))
         this.world.violate('promise 4', `${pod} was scaled away, and still votes`);
     }

@@ -72,7 +72,7 @@ export class ProxyProcess {
     if (verb === 'include') return void this.excluded.delete(pod);
     this.excluded.add(pod);
     const ms = cluster.setup.requestMs ?? cluster.lag(20);
-    this.idleAt.set(pod, cluster.time.now + ms);
+    this.idleAt.set(pod, cluster.time.now + (this.answers(pod) ? ms : 0));
     cluster.after(ms, () => undefined);
   }
 
