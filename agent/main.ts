@@ -70,7 +70,7 @@ if (authority) await (await import('./admission/index.js')).startAdmission(clien
 
 const [commands] = await Promise.all([
   serveCommands(PORTS.commands, () => (stop.signal.aborted ? undefined : working?.service), log),
-  serveHealth(PORTS.health, () => working?.fleet.all().map((worker) => worker.status()), overrides),
+  serveHealth(PORTS.health, () => working?.fleet.all(), overrides),
 ]);
 // One set's driver must not take the care of all the others down with it. No sooner, since this file is loaded by
 // `import()`: a failure above is a rejection too, and must end the process.

@@ -15,6 +15,10 @@ export const podNames = (set: StatefulSet, replicas = replicasOf(set)): string[]
 export const isAdopted = (set: StatefulSet): boolean =>
   annotationOf(set, ANNOTATION.policy) !== undefined && annotationOf(set, ANNOTATION.released) === undefined;
 
+/** The operator's object that owns the set. */
+export const controllerOf = (set: StatefulSet): { kind: string; name: string } | undefined =>
+  set.metadata?.ownerReferences?.find(({ controller }) => controller);
+
 /** Undefined under OnDelete. */
 export const partitionOf = (set: StatefulSet): number | undefined =>
   set.spec?.updateStrategy?.type === 'OnDelete' ? undefined : (set.spec?.updateStrategy?.rollingUpdate?.partition ?? 0);

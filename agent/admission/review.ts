@@ -7,6 +7,7 @@ import {
   annotate,
   annotationOf,
   canonical,
+  controllerOf,
   firstOrdinal,
   isAdopted,
   nameOf,
@@ -87,7 +88,7 @@ async function judgeShrink(
 /** A Scale carries no annotations, so the set is looked up. It leaves out a count of zero. */
 async function reviewScale(request: AdmissionRequest, sources: Sources): Promise<Verdict> {
   const set = await storedSet(request, sources);
-  if (!set || !isAdopted(set)) return ALLOW;
+  if (!set || !isAdopted(set) || controllerOf(set)) return ALLOW;
   return (await judgeShrink(set, withReplicas(set, request.object.spec?.replicas ?? 0), true, sources)) ?? ALLOW;
 }
 
@@ -122,6 +123,7 @@ function patchOf(from: StatefulSet, to: StatefulSet): JsonPatchOp[] {
 
 async function reviewWrite(request: AdmissionRequest, sources: Sources): Promise<Verdict> {
   const { object: written, oldObject: before, name } = request;
+  if (controllerOf(before)) return ALLOW;
   // The way out by hand.
   if (isAdopted(before) && annotationOf(written, ANNOTATION.released) !== undefined) return ALLOW;
   const noted = keepNotes(before, written);

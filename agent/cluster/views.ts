@@ -3,6 +3,7 @@ import type { DisruptionBudget, Objects, Pod, StatefulSet } from '../../shared/k
 import { ANNOTATION } from '../../shared/names.js';
 import {
   annotationOf,
+  controllerOf,
   firstOrdinal,
   isAdopted,
   nameOf,
@@ -26,7 +27,7 @@ function templateWriter(set: StatefulSet): string | undefined {
 
 export function setView(set: StatefulSet, intended = replicasOf(set)): SetView {
   const { metadata, spec, status } = set;
-  const owner = metadata?.ownerReferences?.find(({ controller }) => controller);
+  const owner = controllerOf(set);
   const claimTemplates = (spec?.volumeClaimTemplates ?? []).map(nameOf);
   const deletes = (when: 'whenDeleted' | 'whenScaled'): boolean =>
     claimTemplates.length > 0 && spec?.persistentVolumeClaimRetentionPolicy?.[when] === 'Delete';

@@ -4,7 +4,7 @@ import type { Policy } from '../../shared/policy/schema.js';
 import type { Finding, Plan } from '../../shared/protocol/views.js';
 import type { Run } from '../../shared/run/state.js';
 import { staleClaims } from './gates.js';
-import { livePods, memberIn, podNamed, unreachable, type Seen } from './observation.js';
+import { knowsLeader, livePods, memberIn, podNamed, unreachable, type Seen } from './observation.js';
 
 export const blocker = (check: string, message: string, remedy: string): Finding => ({
   check,
@@ -67,9 +67,9 @@ export const checkDrains = (obs: Seen): Finding[] =>
 export function checkProxies(obs: Seen, policy: Policy): Finding[] {
   const unreached = policy.rollout.onProxyTimeout === 'halt' ? blocker : warning;
   return obs.proxies.flatMap(({ label, error, canRoute, routes, backends }) => {
-    if (canRoute && routes !== 'all' && (!obs.database || obs.database.leaderless)) {
-      const message = `${label} has routes: ${routes}, but the engine does not tell which member leads.`;
-      return [blocker('proxy', message, 'Name an engine that does, or leave the proxy out of the policy.')];
+    if (canRoute && routes === 'leader' && !knowsLeader(obs)) {
+      const message = `${label} routes to the leader, and the engine does not tell who that is, so no pod is drained there.`;
+      return [warning('proxy', message, 'Name an engine that does.')];
     }
     const remedy =
       'Check its selector, port and backend in the policy, and any NetworkPolicy between it and the agent.';

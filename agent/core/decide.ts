@@ -5,7 +5,7 @@ import { before, clearJob, test } from './jobs.js';
 import { lookOutFor, reclaimLateOrders } from './late.js';
 import type { Observation } from './observation.js';
 import { pause } from './pause.js';
-import { pinAll } from './pin.js';
+import { holdBack, pinAll } from './pin.js';
 import { backoff, nextTarget, replan, uninstall, write } from './remediation.js';
 import { isInFlight } from './replace.js';
 import { roll } from './roll.js';
@@ -67,12 +67,16 @@ function onSet(t: Turn): Next {
   if (!expected.includes(obs.set.hash)) return replan(t);
   if (run.stage === 'roll') return haltOnConflict(t) ?? roll(t);
   if (run.stage === 'test') return test(t);
-  if (run.stage === 'write' && !run.pause) return write(t);
-  // No pod may move while a backup runs, nor when someone applies the next attempt's template early.
-  const pin = run.stage === 'before' || obs.set.hash !== run.target ? pinAll(obs) : undefined;
-  if (pin) return act(pin);
-  if (run.stage === 'before') return before(t);
-  return run.stage === 'write' ? write(t) : (pause(t) ?? backoff(t));
+  if (run.stage === 'before') {
+    // No pod may move while a backup runs.
+    const pin = pinAll(obs);
+    return pin ? act(pin) : before(t);
+  }
+  const next = run.stage === 'uninstall' ? uninstall(t) : run.stage === 'write' ? write(t) : (pause(t) ?? backoff(t));
+  if (next === 'again' || 'action' in next) return next;
+  // While a remediation waits, someone may lower the partition, or apply the next attempt's template early.
+  const pin = obs.set.hash === run.target && run.revision ? holdBack(obs, run.revision) : pinAll(obs);
+  return pin ? act(pin) : next;
 }
 
 /** Setting the partition comes before all else, so a set that refuses it would otherwise keep the run for ever. */
@@ -93,7 +97,7 @@ function move(t: AnyTurn): Next {
   }
   const cleanUp = run.job?.over ? clearJob(t) : undefined;
   if (cleanUp) return cleanUp;
-  if (run.stage === 'uninstall') return uninstall(t);
+  if (run.stage === 'uninstall' && !sawSet(t)) return uninstall(t);
   if (run.next === 'install') return run.stage === 'backoff' ? backoff(t) : write(t);
   if (sawSet(t)) return haltOnRefusedPin(t, onSet(t));
   const message = 'the StatefulSet was deleted in mid-run';

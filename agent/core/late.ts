@@ -37,6 +37,7 @@ export function reclaimLateOrders(t: AnyTurn): void {
     warn(t, 'LateOrder', `An order to hold requests has reached ${holder.label} late, and is undone`);
     run.hold = { since: now };
   }
-  const read = obs.proxies.every(({ gone, error }) => gone || error === undefined);
+  const read =
+    !(run.late.hold && obs.heldForOther) && obs.proxies.every(({ gone, error }) => gone || error === undefined);
   if (read && now >= due(t, run.late.since, LATE_MS)) run.late = undefined;
 }

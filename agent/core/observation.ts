@@ -144,6 +144,8 @@ export const memberIn = (obs: Observation, pod: string): Member | undefined =>
   obs.database?.members.find((member) => member.pod === pod);
 export const leads = (obs: Observation, pod: string): boolean => memberIn(obs, pod)?.role === 'leader';
 
+export const knowsLeader = ({ database }: Observation): boolean => database !== undefined && !database.leaderless;
+
 /** The StatefulSet that a pod of this name belongs to. */
 export const setOfPod = (pod: string): string => pod.replace(/-\d+$/, '');
 

@@ -1,7 +1,16 @@
 import type { Exclusion, Step } from '../../shared/run/state.js';
 import { halt } from './failure.js';
 import { lookOutFor } from './late.js';
-import { leads, memberIn, memberTrouble, podNamed, slots, type Observation, type ProxyView } from './observation.js';
+import {
+  knowsLeader,
+  leads,
+  memberIn,
+  memberTrouble,
+  podNamed,
+  slots,
+  type Observation,
+  type ProxyView,
+} from './observation.js';
 import {
   deadline,
   enterPhase,
@@ -22,7 +31,7 @@ const exclusionOf = (t: AnyTurn, pod: string): Exclusion | undefined =>
 
 /** A proxy that routes to the leader alone would have nowhere to send anything. There the hand-over comes first. */
 const isLeaderRoute = (obs: Observation, { routes }: ProxyView, pod: string): boolean =>
-  routes === 'leader' && leads(obs, pod);
+  routes === 'leader' && (leads(obs, pod) || !knowsLeader(obs));
 
 const needsExcluding = (obs: Observation, proxy: ProxyView, pod: string): boolean =>
   proxy.backends[pod]?.excluded === false && !isLeaderRoute(obs, proxy, pod);
@@ -147,9 +156,12 @@ export function drain(t: Turn, step: Step): Next | undefined {
     backend?.excluded ? [backend] : [],
   );
   const inFlight = excluded.reduce((sum, backend) => sum + backend.inFlight, 0);
-  enterPhase(t, step, 'drain');
   const until = deadline(t, step, limit(t, 'drainTimeout'), 'drain');
-  if (inFlight > 0 && t.now < until) {
+  const busy = inFlight > 0 && t.now < until;
+  // At a proxy that routes to the leader alone, the drain is still to come, after the hand-over.
+  if (!busy && leads(t.obs, step.pod) && heeded(t, step).some(({ routes }) => routes === 'leader')) return undefined;
+  enterPhase(t, step, 'drain');
+  if (busy) {
     return waitFor(`drain/${step.pod}`, `draining ${step.pod}: ${inFlight} in flight`, until);
   }
   step.drained = true;
@@ -167,7 +179,8 @@ export function include(t: Turn, step: Step): Next | undefined {
   const stragglers = heeded(t, step).flatMap((proxy): Straggler[] => {
     if (exclusion.foreign.includes(proxy.key)) return [];
     if (proxy.error !== undefined || needsIncluding(proxy, exclusion)) return [{ proxy, why: 'not yet confirmed' }];
-    const routed = proxy.routes === 'all' || (proxy.routes === 'leader') === leads(t.obs, step.pod);
+    const routed =
+      proxy.routes === 'all' || (knowsLeader(t.obs) && (proxy.routes === 'leader') === leads(t.obs, step.pod));
     const backend = proxy.backends[step.pod];
     return routed && !backend?.up && memberIn(t.obs, step.pod)?.role !== 'arbiter'
       ? [{ proxy, why: backend ? 'not yet up there' : 'not listed there' }]

@@ -2,7 +2,7 @@
 import type { StatefulSet } from '../../shared/kube/api.js';
 import { ANNOTATION } from '../../shared/names.js';
 import { annotationField, isOurs, ownersOf, REPLICAS } from '../../shared/ownership.js';
-import { annotationOf, nameOf, replicasOf } from '../../shared/statefulset.js';
+import { annotationOf, controllerOf, nameOf, replicasOf } from '../../shared/statefulset.js';
 import type { Standing } from '../rollout/standing.js';
 
 export type Count =
@@ -20,7 +20,7 @@ export function isOnPurpose(set: StatefulSet): boolean {
 
 /** The annotation is the record. The journal stands in where a write of the whole object dropped it, or brought an old one. */
 export function recordedCount(set: StatefulSet, { adopted, policy, remembered }: Standing): Count {
-  if (!adopted || !policy.replicas.guard) return { state: 'unguarded' };
+  if (!adopted || !policy.replicas.guard || controllerOf(set)) return { state: 'unguarded' };
   if (isOnPurpose(set)) return { state: 'recorded', replicas: replicasOf(set) };
 
   const note = annotationOf(set, ANNOTATION.replicas);

@@ -11,6 +11,7 @@ import {
   pinOps,
   podNames,
   replicasOf,
+  templateHash,
   together,
   unchanged,
 } from '../../shared/statefulset.js';
@@ -142,7 +143,15 @@ export class ReplicaGuard {
 
   private async repair(set: StatefulSet, replicas: number, notes: JsonPatchOp[]): Promise<void> {
     // The same write may have dropped the pin, and the pods that come back must not start on a pending template.
-    const pin = partitionOf(set) === 0 && !isActive(this.recorder.journal.run) ? pinOps(set, PIN) : [];
+    // Unless the last run got to every pod: below the pin, they could come back on the revision before.
+    const { run } = this.recorder.journal;
+    const reached = (pod: string): boolean =>
+      run?.steps.some((step) => step.pod === pod && step.result !== 'abandoned') ?? false;
+    const rolled =
+      run?.action === 'upgrade' &&
+      run.target === templateHash(set.spec?.template) &&
+      podNames(set, replicas).every(reached);
+    const pin = partitionOf(set) === 0 && !isActive(run) && !rolled ? pinOps(set, PIN) : [];
     await this.write(set, together(notes, pin, [{ op: 'add', path: '/spec/replicas', value: replicas }]));
     const writer = countWriter(set);
     this.contest.note(writer, set.metadata?.generation, this.ctx.clock.now());

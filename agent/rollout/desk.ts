@@ -184,6 +184,8 @@ export class Desk {
     const answer = (message: string): Result<'control'> => ({ run: run.id, after, message });
     if (verb === 'resume' && !run.pause) return answer(`Run ${run.id} is not paused.`);
     if (verb === 'pause' && run.pause) return answer(`Run ${run.id} is paused already.`);
+    // The stage's time-out has not been running, but a back-off has.
+    const stageSince = run.stage === 'backoff' ? run.stageSince : this.ctx.clock.now();
     const [change, reason, message] = (
       {
         pause: [
@@ -191,8 +193,7 @@ export class Desk {
           'PauseRequested',
           'pauses once the pod in hand is done',
         ],
-        // The stage's time-out has not been running.
-        resume: [{ pause: undefined, stageSince: this.ctx.clock.now() }, 'Resumed', 'goes on'],
+        resume: [{ pause: undefined, stageSince }, 'Resumed', 'goes on'],
         abort: [{ abort: `by ${actor}` }, 'AbortRequested', 'stops at the next safe point'],
       } as const
     )[verb];

@@ -38,8 +38,16 @@ async function checkRollout(
   { set: name, policy }: Params<'check'>,
   prove: () => Promise<void>,
 ): Promise<Result<'check'>> {
-  const template = (await ctx.cache.sets.read(name))?.spec?.template;
+  const { template, replicas } = (await ctx.cache.sets.read(name))?.spec ?? {};
   if (!template) throw unknownSet(ctx, name);
+  if (replicas === 0) {
+    const parked = warning(
+      'replicas',
+      `${name} has 0 replicas, so there is nothing to check or to roll.`,
+      'Scale it up first.',
+    );
+    return { findings: [parked], missing: NO_GRANTS };
+  }
   const annotations = { ...template.metadata?.annotations, 'dbops.dev/trial': ctx.newId() };
   const change = {
     template: { ...template, metadata: { ...template.metadata, annotations } },

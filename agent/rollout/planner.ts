@@ -112,7 +112,7 @@ function newRun(
     replicas,
     passed: {},
     suspect: (action === 'scale' ? past.journal.run : last)?.suspect,
-    excluded: [],
+    excluded: past.journal.run?.excluded ?? [],
     backedUp,
     retriesUsed: 0,
     pauseAfter: request.pauseAfter,

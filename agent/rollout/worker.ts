@@ -211,7 +211,7 @@ export class Worker {
     this.resumed = true;
   }
 
-  private troubles(): Trouble[] {
+  troubles(): Trouble[] {
     const set = this.ctx.cache.sets.get(this.name);
 
     const budget = this.driver.budget.error;

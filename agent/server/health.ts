@@ -1,11 +1,11 @@
 import { once } from 'node:events';
 import { createServer, type Server } from 'node:http';
-import type { SetStatus } from '../../shared/protocol/views.js';
+import type { Worker } from '../rollout/worker.js';
 
 /** Probes and metrics. A standby is Ready too: the old pod of an upgrade stops only then. */
 export async function serveHealth(
   port: number,
-  statuses: () => SetStatus[] | undefined,
+  workers: () => Worker[] | undefined,
   overrides: ReadonlyMap<string, number>,
 ): Promise<Server> {
   const server = createServer(({ url }, response) => {
@@ -13,7 +13,7 @@ export async function serveHealth(
     if (url !== '/metrics') return void response.writeHead(404).end();
     // Loaded at the first scrape: an agent that nobody scrapes does not pay for it.
     import('./metrics.js')
-      .then(({ render }) => render(statuses(), overrides))
+      .then(({ render }) => render(workers(), overrides))
       .then(({ type, text }) => response.writeHead(200, { 'content-type': type }).end(text))
       .catch(() => response.writeHead(500).end());
   });

@@ -1,12 +1,12 @@
 import { Counter, Gauge, Registry } from 'prom-client';
-import type { SetStatus } from '../../shared/protocol/views.js';
 import { VERSION } from '../../shared/version.js';
+import type { Worker } from '../rollout/worker.js';
 
 const STATES = ['current', 'rolling', 'paused', 'pending', 'failed'] as const;
 
-/** Everything is read off the statuses at each scrape. `statuses` is undefined on a standby. */
+/** Everything is read off the workers at each scrape. `workers` is undefined on a standby. */
 export async function render(
-  statuses: SetStatus[] | undefined,
+  workers: Worker[] | undefined,
   overrides: ReadonlyMap<string, number>,
 ): Promise<{ type: string; text: string }> {
   const registry = new Registry();
@@ -14,7 +14,7 @@ export async function render(
     new Gauge({ name, help, labelNames, registers: [registry] });
   gauge('dbops_agent_leading', 'Whether this agent is the one at work.', 'version').set(
     { version: VERSION },
-    statuses ? 1 : 0,
+    workers ? 1 : 0,
   );
   gauge('process_resident_memory_bytes', 'Resident memory.').set(process.memoryUsage.rss());
   const state = gauge('dbops_set_state', 'The state of a StatefulSet.', 'set', 'state');
@@ -36,15 +36,16 @@ export async function render(
   });
   for (const [set, count] of overrides) overridden.inc({ set }, count);
 
-  for (const status of statuses?.filter((each) => each.state !== 'missing') ?? []) {
+  for (const worker of workers ?? []) {
+    const status = worker.status();
+    if (status.state === 'missing') continue;
     const { name: set, run } = status;
     for (const each of STATES) state.set({ set, state: each }, Number(status.state === each));
     // A series that began at 1 would hide the first override from `increase`.
     if (status.adopted) overridden.inc({ set }, 0);
     adopted.set({ set }, Number(status.adopted));
     for (const kind of ['replicas', 'updated', 'ready'] as const) pods.set({ set, kind }, status[kind]);
-    const trouble = status.conditions.find(({ type, status }) => type === 'Degraded' && status === 'True');
-    if (trouble) degraded.set({ set, reason: trouble.reason }, 1);
+    for (const { reason } of worker.troubles()) degraded.set({ set, reason }, 1);
     if (run) started.set({ set }, run.startedAt / 1000);
     if (run?.endedAt && run.result) ended.set({ set, result: run.result }, run.endedAt / 1000);
   }

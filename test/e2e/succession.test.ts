@@ -26,6 +26,8 @@ async function rollThrough(flags: string, upset: (run: Process) => Promise<unkno
 
 test('an upgrade of the agent hands a run on', async () => {
   const old = await agentPod(ns);
+  const log = ns.spawn(`kubectl logs --follow ${old.metadata.name}`);
+  await log.printed(/at work/);
   // The pause keeps the run from ending before the new agent is there.
   const output = await rollThrough('--min-ready 0s --pause-after 2', async (run) => {
     await run.printed(/etcd-2 is being replaced/);
@@ -35,6 +37,13 @@ test('an upgrade of the agent hands a run on', async () => {
   });
   expect((await agentPod(ns)).metadata.uid).not.toBe(old.metadata.uid);
   expect(output.match(/A new agent has taken up the run/g)).toHaveLength(1);
+  await log.printed(/"msg":"stopped".*\n/);
+  const lines = log.stdout
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line));
+  expect(lines.map(({ msg }) => msg)).not.toContain('the lead could not be handed on');
+  expect(lines).toContainEqual(expect.objectContaining({ level: 'info', set: 'etcd', reason: 'RunStarted' }));
 });
 
 labTest('an agent that is frozen past its lease changes nothing when it thaws', async () => {

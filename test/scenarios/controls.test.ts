@@ -126,6 +126,26 @@ for (const [strategy, result] of [
     await s.ask(s.ann.control('resume'));
     expect(await s.end()).toMatchObject({ result });
   });
+
+  scenario(`a run that is paused before its ${strategy} guards the set, and takes a fix`, { policy }, async (s) => {
+    await s.ask(s.ann.rollout('v2', { pauseAfter: 1 }));
+    await s.reach(/Paused/);
+    s.given('the canary crashes', () => s.kubelet.crash('db-2', 'sidecar'));
+    await s.wait(5000);
+    s.given('a chart sets the partition to 0, as the controller is busy', () => {
+      s.cluster.controller.stalledUntil = s.world.now + 500;
+      const body = { spec: { updateStrategy: { rollingUpdate: { partition: 0 } } } };
+      s.cluster.api.patch('helm', 'statefulsets', 'db', { type: 'merge', body });
+    });
+    await s.wait(5000);
+    expect([s.partition, s.taken]).toEqual([2, ['db-2']]);
+    s.given('a fix is applied', () => s.world.edit({ image: 'v3' }));
+    await s.wait(5000);
+    await s.ask(s.ann.control('resume'));
+    await s.reach(/Paused after 1 pod/);
+    await s.ask(s.ann.control('resume'));
+    expect([(await s.end()).result, s.images]).toEqual(['succeeded', ['v3', 'v3', 'v3']]);
+  });
 }
 
 for (const [strategy, advice] of [

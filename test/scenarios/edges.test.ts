@@ -227,3 +227,28 @@ scenario(
     });
   },
 );
+
+scenario(
+  'a repair of the count after a halt on the last pod brings back no old revision',
+  { adopted: true, guarded: true, management: 'Parallel', database: false },
+  async (s) => {
+    await s.ask(s.ann.rollout('v2'));
+    await s.reach(/creates db-0/);
+    s.given('db-0 never turns Ready', () => s.kubelet.failProbe('db-0', 11 * 60_000));
+    expect(await s.end()).toMatchObject({ result: 'failed', failure: { pod: 'db-0' } });
+    s.killAgent({ downMs: 2000 });
+    s.given('a write drops the count', () => s.world.edit({ replicas: 1 }));
+    await s.wait(10_000);
+    expect(s.images).toEqual(['v2', 'v2', 'v2']);
+  },
+);
+
+scenario("an operator's set is left alone, its count too", { adopted: true, guarded: true }, async (s) => {
+  const body = { metadata: { ownerReferences: [{ kind: 'Cluster', name: 'main', controller: true }] } };
+  s.given('an operator takes the set', () =>
+    s.cluster.api.patch('helm', 'statefulsets', 'db', { type: 'merge', body }),
+  );
+  s.given('it adds a pod', () => s.world.edit({ replicas: 4 }));
+  await s.wait(10_000);
+  expect([s.set.spec.replicas, (await s.status()).conditions.Degraded]).toEqual([4, 'True ControlledByOperator']);
+});

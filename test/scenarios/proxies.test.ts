@@ -135,9 +135,26 @@ scenario('a pod that a person keeps from the route to the leader is not made lea
   expect(proxy.excluded.delete('db-2')).toBe(true);
 });
 
-scenario('a route to the leader needs an engine that knows the leader', TO_LEADER, async (s) => {
-  const { refused } = await s.ask(s.ann.rollout('v2', { policy: { engine: { type: 'none' } } }));
-  expect(refused).toMatch(/has routes: leader, but the engine does not tell which member leads/);
+scenario(
+  'with no leader known, nothing is excluded from the route to the leader',
+  { ...TO_LEADER, database: false },
+  async (s) => {
+    s.cluster.on('order', (_, verb) => s.world.violate('promise 2', `an order to ${verb}`));
+    const { plan } = await s.ask(s.ann.rollout('v2'));
+    expect(plan.findings.at(-1).message).toMatch(/routes to the leader, and the engine does not tell who that is/);
+    expect(await s.end()).toMatchObject({ result: 'succeeded' });
+  },
+);
+
+scenario('the old leader is drained, though a gate shuts after its hand-over', TO_LEADER, async (s) => {
+  s.cluster.once('handover', () => {
+    s.given('db-2 falls behind for a second', () => s.database.behind.add('db-2'));
+    s.cluster.after(1000, () => s.database.behind.clear());
+    const drainedAt = s.world.now + 5000;
+    s.cluster.proxies[0].inFlight = (pod) => Number(pod === 'db-0' && s.world.now < drainedAt);
+  });
+  expect(await s.complete(s.ann.rollout('v2'))).toMatchObject({ result: 'succeeded' });
+  expect(s.run.steps.at(-1).times.drain).toBeGreaterThan(2000);
 });
 
 scenario('no proxy is expected to route to an arbiter', QUICK, async (s) => {

@@ -75,7 +75,8 @@ async function recover(world: World, first = true): Promise<void> {
   if (!set) return;
   const own = [...database.members.keys()].filter((pod) => pod.startsWith('db-'));
   // Pods that are not members, members with no pod and split clusters are for a person to mend.
-  if (setup.database && (own.join() !== slotsOf(set).join() || database.conflict)) return;
+  const split = database.conflict ?? [...world.cluster.kubelet.lives.values()].some(({ does }) => does.rogue);
+  if (setup.database && (own.join() !== slotsOf(set).join() || split)) return;
   if (world.options.sibling && !api.get('statefulsets', 'far')) return;
   if (own.some((pod) => database.hasStaleVolume(pod) || database.members.get(pod) === 'learner')) return;
   // So are two members that run and never catch up: either may be what keeps the quorum.

@@ -48,7 +48,8 @@ export class Promises {
     cluster.on('order', (_, verb, pod, late) => {
       const life = cluster.kubelet.lives.get(pod);
       const known = life && !life.ending && this.knowable(life.bornAt);
-      const onlyRoute = cluster.setup.routes === 'leader' && !this.long(`leads ${pod}`, false);
+      const claims = cluster.database.rival === pod || !this.long(`leads ${pod}`, false);
+      const onlyRoute = cluster.setup.routes === 'leader' && claims;
       if (verb === 'include' && !late && !onlyRoute && known && this.long(`serves ${pod}`, false))
         world.violate('promise 2', `${pod} was included, and cannot serve`);
     });
@@ -107,6 +108,9 @@ export class Promises {
       this.world.violate('promise 6', `${name} was deleted`);
     // A granted eviction shows only in the budget that granted it.
     if (kind === 'poddisruptionbudgets' && !after) this.evicted.clear();
+    // A run that halts with its pod away pins the set, so the pod comes back as it was, for the next run to replace.
+    if (kind === 'leases' && !after && by === 'agent')
+      for (const pod of this.replaced) if (!this.cluster.kubelet.lives.has(pod)) this.replaced.delete(pod);
     if (kind === 'statefulsets') this.onSetWrite(change);
     if (kind === 'poddisruptionbudgets' && by === 'agent' && !isKeptByDbops(before ?? after))
       this.world.violate('foreign budget', `the agent wrote budget ${name}`);

@@ -67,6 +67,13 @@ test('each view, at 80 columns', async () => {
   await expect(text).toMatchFileSnapshot('fixtures/views.txt');
 });
 
+test('at 200 columns, a message that was wrapped stands on one row, and no row is wider', () => {
+  const rows = render(Object.values(views(LONG)).flat(), { columns: 200, color: false }).split('\n');
+  const prose = rows.filter((row) => row.includes('Two voters') && !row.includes('|'));
+  expect(prose.filter((row) => !row.includes(LONG.slice(0, -1)))).toEqual([]);
+  expect(Math.max(...rows.map((row) => row.length))).toSatisfy((widest: number) => widest > 80 && widest <= 200);
+});
+
 test('colour changes no text', () => {
   const lines = Object.values(views(LONG)).flat();
   const colored = render(lines, { columns: 80, color: true });

@@ -36,6 +36,13 @@ describe('the count', () => {
     expect(result).toMatchObject({ stored: guarded(), override, warnings: [override] });
   });
 
+  test("of an operator's set is the operator's", async () => {
+    const owned = ({ metadata, ...rest }: StatefulSet) =>
+      ({ ...rest, metadata: { ...metadata, ownerReferences: [{ controller: true }] } }) as StatefulSet;
+    const shrunk = owned(guarded({ replicas: 1 }));
+    expect((await write(owned(guarded()), shrunk)).stored).toEqual(shrunk);
+  });
+
   test('of a scale that the agent has yet to record is kept, and recorded', async () => {
     const { stored } = await write(guarded({ replicas: 5, owners: [SCALED] }), guarded());
     expect(stored).toEqual(guarded({ replicas: 5, notes: { replicas: '5' } }));
