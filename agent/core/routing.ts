@@ -30,11 +30,8 @@ const exclusionOf = (t: AnyTurn, pod: string): Exclusion | undefined =>
   t.run.excluded.find((entry) => entry.pod === pod);
 
 /** A proxy that routes to the leader alone would have nowhere to send anything. There the hand-over comes first. */
-const isLeaderRoute = (obs: Observation, { routes }: ProxyView, pod: string): boolean =>
-  routes === 'leader' && (leads(obs, pod) || !knowsLeader(obs));
-
 const needsExcluding = (obs: Observation, proxy: ProxyView, pod: string): boolean =>
-  proxy.backends[pod]?.excluded === false && !isLeaderRoute(obs, proxy, pod);
+  proxy.backends[pod]?.excluded === false && (proxy.routes !== 'leader' || (knowsLeader(obs) && !leads(obs, pod)));
 
 const needsIncluding = (proxy: ProxyView, { pod, foreign }: Exclusion): boolean =>
   (proxy.backends[pod]?.excluded === true || proxy.owed?.includes(pod) === true) && !foreign.includes(proxy.key);
@@ -58,7 +55,7 @@ export function proxyOrders(t: AnyTurn): ProxyOrder[] {
     const back = mayReturn(t, exclusion);
     return routers(t.obs).flatMap((proxy): ProxyOrder[] => {
       // A pod can be elected while it is excluded. One of two that claim to lead stays out.
-      const wanted = back || (isLeaderRoute(t.obs, proxy, pod) && !t.obs.database?.conflict);
+      const wanted = back || (proxy.routes === 'leader' && leads(t.obs, pod) && !t.obs.database?.conflict);
       // After the run, a person who includes the pod by hand has the last word.
       const needed = wanted
         ? needsIncluding(proxy, exclusion)

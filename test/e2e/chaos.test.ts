@@ -1,10 +1,11 @@
 import { Watch } from '@kubernetes/client-node';
 import { request } from 'node:http';
 import { expect } from 'vitest';
-import { locateAgent } from '../support/agent.js';
+import { killAgent, locateAgent } from '../support/agent.js';
 import { adminConfig, resourcePath } from '../support/api.js';
 import { deployEtcd, ETCD_POLICY, etcdServing } from '../support/etcd.js';
 import { askHaproxy } from '../support/haproxy.js';
+import { deployPlain } from '../support/plain-set.js';
 import { watchPods } from '../support/pod-watch.js';
 import { etcdPolicy } from '../support/policy.js';
 import { labTest, useNamespace } from '../support/suite.js';
@@ -88,6 +89,25 @@ labTest(
     expect((await writers.stop()).lost).toBe(0);
   },
 );
+
+// A Ready etcd has caught up already, so this phase needs a member that waits for a file.
+labTest('an agent killed while a member catches up leaves its successor waiting for the same pod', async () => {
+  await deployPlain(ns, 'slow', { replicas: 1, probe: true });
+  const catchUp = () => ns.kubectl('exec slow-0 -- touch /tmp/synced');
+  await catchUp();
+  const engine = { type: 'hooks', caughtUp: { http: { port: 8000, path: '/synced', method: 'GET' }, timeout: '5s' } };
+  const pods = await watchPods(ns, 'app=slow');
+  const run = ns.start(`rollout restart slow --min-ready 0s --policy ${ns.file('slow.yaml', { engine })}`);
+  await run.printed(/waiting: slow-0 is lagging/);
+
+  await killAgent(ns);
+
+  await run.printed(/A new agent has taken up the run/);
+  expect(run.output).not.toContain('is updated');
+  await catchUp();
+  await run.exits(0);
+  expect((await pods.stop()).replaced).toEqual(['slow-0']);
+});
 
 labTest(
   'a set that is deleted in mid-run ends the run, leaves nothing excluded or locked, and loses no write',

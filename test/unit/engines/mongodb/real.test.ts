@@ -81,6 +81,11 @@ beforeAll(async () => {
   await askMongo(host(await leader()), root, {});
   await askMongo(host(NAMES[0]), { setDefaultRWConcern: 1, defaultWriteConcern: { w: 'majority' } });
   for (const _id of [1, 2]) await reconfigure((members) => members.push({ _id, host: host(NAMES[_id]) }));
+  // A new member gets its vote, and can be elected, only a moment after it has turned secondary.
+  await waitFor(
+    'three votes',
+    async () => (await askMongo(host(NAMES[0]), { replSetGetStatus: 1 })).votingMembersCount === 3,
+  );
   db = await open(setWith('docs', [container]), NAMES);
 }, 240_000);
 
