@@ -32,9 +32,9 @@ export const wait = z.object({
 });
 export type Wait = z.infer<typeof wait>;
 
-export const memberRole = z.enum(['leader', 'follower', 'learner', 'arbiter', 'unknown']);
+const memberRole = z.enum(['leader', 'follower', 'learner', 'arbiter', 'unknown']);
 /** `down` is known not to serve. `unknown` could not be asked, as with a refused password. */
-export const memberHealth = z.enum(['healthy', 'lagging', 'down', 'unknown']);
+const memberHealth = z.enum(['healthy', 'lagging', 'down', 'unknown']);
 
 export const podRow = z.object({
   name: z.string(),

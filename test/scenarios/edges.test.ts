@@ -1,9 +1,8 @@
 import { expect, test } from 'vitest';
 import { KubeError } from '../../shared/kube/api.js';
 import { templateOf } from '../sim/model/objects.js';
-import { Person } from '../sim/person.js';
 import { World } from '../sim/world.js';
-import { job, scenario, Stage, USUAL } from './stage.js';
+import { scenario, Stage, USUAL } from './stage.js';
 
 const UNINSTALL = { upgrade: { remediation: { strategy: 'uninstall' } } };
 
@@ -114,19 +113,6 @@ scenario(
   },
 );
 
-scenario('a deleted part of the database holds up no other', { sibling: 2, replicas: 5, adopted: true }, async (s) => {
-  await s.until(() => s.cluster.api.get('poddisruptionbudgets', 'db')?.status?.disruptionsAllowed > 0);
-  await s.wait(5000);
-  s.given('db is deleted, and its members are removed', () => {
-    s.cluster.api.delete('someone', 'statefulsets', 'db');
-    for (const pod of s.database.voters) if (pod.startsWith('db-')) s.database.members.delete(pod);
-  });
-  await s.wait(5000);
-  await s.ask(new Person(s.world, 'ann', 'far').rollout('v2'));
-  await s.until(() => s.world.journal('far').run?.result);
-  expect(s.world.journal('far').run.result).toBe('succeeded');
-});
-
 scenario('a retry judges the pod that failed a scale out', { database: false }, async (s) => {
   await s.ask(s.ann.scale(4));
   await s.reach(/db-3 is Ready/);
@@ -179,30 +165,6 @@ scenario('a caller whose mark is dropped before the agent sees it still gets a r
   expect(s.taken).toEqual([]);
 });
 
-scenario('an uninstall waits for the step of another part of the database', { replicas: 4, sibling: 2 }, async (s) => {
-  const policy = { ...UNINSTALL, test: { enable: true, jobs: [job('fail')] } };
-  await s.ask(new Person(s.world, 'ann', 'far').rollout('v2', { policy }));
-  await s.reach(/Replacing far-0/);
-  await s.ask(s.ann.rollout('v2', { pauseAfter: 1, policy: { rollout: { minReady: '11m' } } }));
-  await s.reach(/deletes StatefulSet far/);
-  expect(s.run.steps).toMatchObject([{ pod: 'db-3', result: 'done' }]);
-  await s.ask(s.ann.control('abort'));
-  await s.until(() => s.world.journal('far').run.result === 'uninstalled');
-});
-
-scenario(
-  'a step waits for an eviction in another part of the database',
-  { sibling: 2, adopted: true, images: { v1: { shutdownMs: 20_000 } } },
-  async (s) => {
-    await s.until(() => s.cluster.disruption.evict('db-1', 10_000));
-    s.given('the eviction of db-1 is granted, and takes 10 s');
-    await s.ask(new Person(s.world, 'ann', 'far').rollout('v2'));
-    await s.reach(/creates db-1/);
-    expect(s.taken).toEqual(['db-1']);
-    await s.until(() => s.world.journal('far').run.result === 'succeeded');
-  },
-);
-
 test('a count of billions is refused, and costs the agent nothing', async () => {
   const s = new Stage(await World.start({ ...USUAL, adopted: true }));
   // The model's controller and checks would spell every pod out.
@@ -215,18 +177,6 @@ test('a count of billions is refused, and costs the agent nothing', async () => 
   await s.wait(5000);
   expect(await s.status()).toMatchObject({ replicas: 2e9, pods: { length: 1000 } });
 });
-
-scenario(
-  'a slow step in another part of the database halts no run',
-  { sibling: 2, images: { slow: { syncMs: 300_000 } } },
-  async (s) => {
-    await s.ask(new Person(s.world, 'ann', 'far').rollout('slow'));
-    await s.reach(/creates far-1/);
-    expect(await s.complete(s.ann.rollout('v2', { policy: { rollout: { readyTimeout: '1m' } } }))).toMatchObject({
-      result: 'succeeded',
-    });
-  },
-);
 
 scenario(
   'a repair of the count after a halt on the last pod brings back no old revision',

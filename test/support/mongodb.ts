@@ -10,7 +10,7 @@ export const MONGO_KEY = 'c2hhcmVkIGJ5IHRoZSBtZW1iZXJz';
 export const ROOT = { auth: { username: 'root', password: MONGO_PASSWORD } };
 
 /** Works on one member, over a connection of its own. */
-export async function onMongo<T>(host: string, work: (client: MongoClient) => Promise<T>, options: object = ROOT) {
+async function onMongo<T>(host: string, work: (client: MongoClient) => Promise<T>, options: object = ROOT) {
   const client = new MongoClient(`mongodb://${host}`, {
     directConnection: true,
     serverSelectionTimeoutMS: 5000,

@@ -8,7 +8,7 @@ import { waitFor } from './wait.js';
 export const REDIS_IMAGE = 'redis:7.0-alpine';
 export const VALKEY_IMAGE = 'valkey/valkey:9.1-alpine';
 export const REDIS_PASSWORD = 'tangerine-lighthouse-41';
-export const SENTINEL_PORT = 26379;
+const SENTINEL_PORT = 26379;
 
 /** One command on a connection of its own. */
 export async function askRedis(address: Address, password: string | undefined, ...[command, ...args]: string[]) {

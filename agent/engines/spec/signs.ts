@@ -14,7 +14,7 @@ export interface Signs {
 }
 
 /** One strong sign (image, command) or two weak ones (port, probe, variable). */
-export const CONVINCING = 2;
+const CONVINCING = 2;
 
 export const imageName = (container: Container): string =>
   (container.image ?? '').replace(/@.*/, '').replace(/.*\//, '').replace(/:.*/, '');
