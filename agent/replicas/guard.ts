@@ -146,7 +146,8 @@ export class ReplicaGuard {
     // Unless the last run got to every pod: below the pin, they could come back on the revision before.
     const { run } = this.recorder.journal;
     const reached = (pod: string): boolean =>
-      run?.steps.some((step) => step.pod === pod && step.result !== 'abandoned') ?? false;
+      run?.steps.some((step) => step.pod === pod && step.attempt === run.attempt && step.result !== 'abandoned') ??
+      false;
     const rolled =
       run?.action === 'upgrade' &&
       run.target === templateHash(set.spec?.template) &&

@@ -5,6 +5,7 @@ import { deployPlain, plainSet } from '../support/plain-set.js';
 import { watchPods } from '../support/pod-watch.js';
 import { podNames, report } from '../support/rollout.js';
 import { useNamespace } from '../support/suite.js';
+import { waitFor } from '../support/wait.js';
 
 const ns = useNamespace('incidents', (ns) => ns.dbops('install'));
 
@@ -47,7 +48,10 @@ describe.concurrent('dbops survives', () => {
     await relabel(ns, 'moving', 'b');
     await run.printed(/template has changed in mid-run[^]*labels.revision: added/);
     expect(pods.seen().replaced).not.toContain('moving-0');
-    await ns.dbops('rollout resume moving');
+    // The new template gets a canary of its own, unless the controller has already given it to moving-1.
+    await waitFor('the run to end', async () => run.ended || void (await ns.dbops('rollout resume moving')), {
+      interval: 1000,
+    });
 
     await run.exits(0);
     await ns.ready('app=moving,revision=b', 2);
