@@ -126,6 +126,7 @@ export function judge(t: Turn, step: Step): Next {
   const replaced = step.kind !== 'check' || run.passed[pod.name]?.replaced === true;
   run.passed[pod.name] = { uid: pod.uid, restarts: pod.restarts, replaced };
   if (run.suspect?.pod === pod.name) run.suspect = undefined;
+  if (run.unproven?.pod === pod.name) run.unproven = undefined;
   for (const exclusion of run.excluded) if (exclusion.pod === pod.name) exclusion.failed = undefined;
   const done = step.kind === 'add' ? 'has joined' : step.kind === 'check' ? 'is sound' : 'is updated';
   tell(t, 'StepDone', `${pod.name} ${done} (${formatDuration(t.now - step.startedAt)})`, { pod: pod.name });

@@ -9,7 +9,7 @@ import { holdBack } from './pin.js';
 
 import { rolled } from './remediation.js';
 import { hasLetGo, replaceStep } from './replace.js';
-import { abandonStep, act, due, limit, startStep, waitFor, type Next, type Turn } from './turn.js';
+import { abandonStep, act, due, limit, startStep, suspectLaggard, waitFor, type Next, type Turn } from './turn.js';
 
 /** Starts a step that changes something, once a person and every gate allow it. */
 export function beginStep(t: Turn, kind: Step['kind'], index: number, why?: string): Next {
@@ -59,6 +59,7 @@ export function roll(t: Turn): Next {
   });
   if (crashed) return failOnRestart(t, crashed);
 
+  suspectLaggard(t);
   const next = nextPod(obs, run);
   if (step) {
     const doubt = next?.kind === 'check' && next.index !== step.index;

@@ -98,8 +98,9 @@ function awaitProxies(t: Turn, step: Step, verb: string, stragglers: Straggler[]
 const excludeBy = (t: Turn, step: Step): number =>
   deadline(t, step, limit(t, 'proxyTimeout') * (1 + step.gaveUp.length), 'exclude');
 
+/** One that the step has stopped waiting for still holds requests, if it answers. */
 export const holders = (t: AnyTurn, step: Step): ProxyView[] =>
-  t.obs.proxies.filter(({ canHold, key }) => canHold && !step.gaveUp.includes(key));
+  t.obs.proxies.filter(({ canHold, key, error }) => canHold && (error === undefined || !step.gaveUp.includes(key)));
 
 /** Undefined once every proxy pod that is to hold requests answers. */
 export function reachHolders(t: Turn, step: Step): Next | undefined {

@@ -123,6 +123,8 @@ export function endStep(t: AnyTurn, result: StepRecord['result']): 'again' {
   t.run.steps = [...steps, { pod, kind, action, attempt, startedAt, endedAt: t.now, result, times }].slice(
     -MAX_STEP_RECORDS,
   );
+  const restarted = step.judged !== undefined || step.phase === 'shutdown' || step.phase === 'start';
+  if (result !== 'done' && restarted && t.run.revision) t.run.unproven = { pod, revision: t.run.revision };
   t.run.step = undefined;
   return 'again';
 }
@@ -131,6 +133,13 @@ export function endStep(t: AnyTurn, result: StepRecord['result']): 'again' {
 export function suspectUnproven({ obs, run }: AnyTurn): void {
   const { pod, judged } = run.step ?? {};
   if (pod && judged && memberIn(obs, pod)?.health === 'lagging') run.suspect = { pod, uid: judged.uid };
+}
+
+/** The same, for a pod that could not be asked when its step was cut short, or had yet to start. */
+export function suspectLaggard({ obs, run }: Turn): void {
+  const pod = run.unproven && podNamed(obs, run.unproven.pod);
+  if (!pod?.ready || pod.revision !== run.unproven?.revision || pod.revision === run.revision) return;
+  if (memberIn(obs, pod.name)?.health === 'lagging') run.suspect = { pod: pod.name, uid: pod.uid };
 }
 
 export function abandonStep(t: AnyTurn, why: string): 'again' {

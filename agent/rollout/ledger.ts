@@ -60,13 +60,13 @@ export function withProgress(journal: Journal, run: Run, notes: Note[], now: num
 
   next.manifest = undefined;
   if (run.action === 'scale') return next;
-  const { goal, target, previous, suspect, backedUp, override } = run;
+  const { goal, target, previous, suspect, unproven, backedUp, override } = run;
   // A retry takes up what the caller wanted, not the remediation.
   const action = run.action === 'rollback' && run.remedy ? 'upgrade' : run.action;
   const spent = journal.spent.filter((hash) => hash !== goal);
   return {
     ...next,
-    lastRoll: { action, goal, target, previous, suspect, backedUp, override, result, summary },
+    lastRoll: { action, goal, target, previous, suspect, unproven, backedUp, override, result, summary },
     spent: result === 'succeeded' ? spent : [...spent, goal].slice(-LIMITS.spent),
   };
 }

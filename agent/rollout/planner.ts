@@ -112,6 +112,7 @@ function newRun(
     replicas,
     passed: {},
     suspect: (action === 'scale' ? past.journal.run : last)?.suspect,
+    unproven: last?.unproven,
     excluded: past.journal.run?.excluded ?? [],
     backedUp,
     retriesUsed: 0,

@@ -73,6 +73,8 @@ export const run = runRecord.extend({
   /** Pods that have passed in this attempt. */
   passed: z.record(z.string(), z.object({ uid: z.string(), restarts: z.int(), replaced: z.boolean() })),
   suspect: podIdentity.optional(),
+  /** The pod whose step was cut short before it had passed, on the revision that it was given. */
+  unproven: z.object({ pod: z.string(), revision: z.string() }).optional(),
   /** Written before the proxies are told, and kept past the run's end until they have been told otherwise. */
   excluded: z.array(exclusion),
   hold: z.object({ since: time }).optional(),
@@ -104,7 +106,16 @@ export type Run = z.infer<typeof run>;
 
 /** What the last run other than a scale left behind, for the next one. */
 const lastRoll = run
-  .pick({ action: true, goal: true, target: true, previous: true, suspect: true, backedUp: true, override: true })
+  .pick({
+    action: true,
+    goal: true,
+    target: true,
+    previous: true,
+    suspect: true,
+    unproven: true,
+    backedUp: true,
+    override: true,
+  })
   .extend({ result: runResult, summary: z.string() });
 export type LastRoll = z.infer<typeof lastRoll>;
 

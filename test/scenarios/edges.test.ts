@@ -202,3 +202,19 @@ scenario("an operator's set is left alone, its count too", { adopted: true, guar
   await s.wait(10_000);
   expect([s.set.spec.replicas, (await s.status()).conditions.Degraded]).toEqual([4, 'True ControlledByOperator']);
 });
+
+scenario(
+  'a lagging pod goes first, though it had yet to start when its run was aborted',
+  { management: 'Parallel' },
+  async (s) => {
+    s.given('db-0 crashes, and so goes first', () => s.kubelet.crash('db-0', 'db', 60_000));
+    await s.wait(5000);
+    await s.ask(s.ann.rollout('lagging'));
+    await s.reach(/creates db-0/);
+    await s.ask(s.ann.control('abort'));
+    await s.until(() => s.run.result);
+    await s.wait(10_000);
+    expect([s.run.suspect, s.images]).toEqual([undefined, ['lagging', 'v1', 'v1']]);
+    expect(await s.complete(s.ann.rollout('v2'))).toMatchObject({ result: 'succeeded' });
+  },
+);

@@ -202,3 +202,16 @@ scenario('the hold of another hand-over is not taken for a late one', { ...QUICK
   await s.until(() => s.world.journal('far').run?.result);
   expect(s.events('LateOrder')).toHaveLength(known);
 });
+
+scenario(
+  'a proxy that would not exclude the leader still holds for its hand-over',
+  { ...QUICK, policy: { rollout: { minReady: '1s', proxyTimeout: '5s' } } },
+  async (s) => {
+    const [proxy] = s.cluster.proxies;
+    const held: boolean[] = [];
+    s.cluster.on('handover', () => held.push(proxy.held));
+    s.given('the proxy takes no exclusion', () => (proxy.refuses = 'exclude'));
+    expect(await s.complete(s.ann.rollout('v2'))).toMatchObject({ result: 'succeeded' });
+    expect(held).toEqual([true]);
+  },
+);
