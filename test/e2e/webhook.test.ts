@@ -32,6 +32,8 @@ describe.concurrent('with the agent at work', () => {
       const helm = helmRelease(ns, name, apply, { policy: GUARDED });
       await helm();
       await recorded(ns, name, 2);
+      // The pin is a later write than the record, and changes the generation too.
+      await pinnedAt(ns, name, PIN);
       const { generation } = (await ns.get(`statefulsets/${name}`)).metadata;
       expect((await helm()).stderr).toMatch(/helm .* to 1, and dbops overrode that with 2/);
       // The spec never changed, so the controller had nothing to act on.
