@@ -44,7 +44,10 @@ function costsNothing({ obs, kind, pod: name }: Proposal): boolean {
   if (holdsUp && isStarved(obs)) return true;
   if (member && member.health !== 'unknown') return member.health === 'down';
   // A pod that is not Ready may still vote. With no word from it, only an outage or the others' list rules that out.
-  return isOutage(obs) || obs.set.replicas === 1 || (!member && obs.database.members.length > 0);
+  const { members } = obs.database;
+  // An outage of this set says nothing of a database that has members in another.
+  const whole = members.every((other) => other.pod === undefined || setOfPod(other.pod) === obs.set.name);
+  return (whole && (isOutage(obs) || obs.set.replicas === 1)) || (!member && members.length > 0);
 }
 
 const others = ({ obs, pod }: Proposal): string[] => slots(obs.set).filter((name) => name !== pod);

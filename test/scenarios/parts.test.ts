@@ -51,3 +51,21 @@ scenario(
     });
   },
 );
+
+scenario(
+  'an outage of one part does not make its silent voter free to take',
+  { replicas: 2, sibling: 2 },
+  async (s) => {
+    s.given('db-0 fails its probe, and db-1 is deleted and waits for it', () => {
+      s.kubelet.failProbe('db-0', 60_000);
+      s.cluster.api.delete('someone', 'pods', 'db-1');
+    });
+    await s.wait(2000);
+    await s.ask(s.ann.rollout('v2'));
+    s.given('the login is refused', () => (s.database.loginRefused = true));
+    await s.wait(30_000);
+    expect(s.taken).toEqual(['db-1']);
+    s.given('it is accepted again', () => (s.database.loginRefused = false));
+    expect(await s.end()).toMatchObject({ result: 'succeeded' });
+  },
+);
