@@ -31,6 +31,9 @@ export interface Block {
 /** A gate answers with why it is shut, or with nothing. */
 type Gate = (proposal: Proposal) => string | undefined;
 
+const isElsewhere = (obs: Seen, pod: string | undefined): pod is string =>
+  pod !== undefined && setOfPod(pod) !== obs.set.name;
+
 /** The pod gives the database nothing now, so taking it away costs nothing. */
 function costsNothing({ obs, kind, pod: name }: Proposal): boolean {
   if (kind === 'add') return false;
@@ -46,7 +49,7 @@ function costsNothing({ obs, kind, pod: name }: Proposal): boolean {
   // A pod that is not Ready may still vote. With no word from it, only an outage or the others' list rules that out.
   const { members } = obs.database;
   // An outage of this set says nothing of a database that has members in another.
-  const whole = members.every((other) => other.pod === undefined || setOfPod(other.pod) === obs.set.name);
+  const whole = !members.some((other) => isElsewhere(obs, other.pod));
   return (whole && (isOutage(obs) || obs.set.replicas === 1)) || (!member && members.length > 0);
 }
 
@@ -55,7 +58,7 @@ const list = (reasons: (string | undefined)[]): string | undefined => reasons.fi
 
 /** A member in another StatefulSet that answers now, and soon will not. The set's own pods have gates of their own. */
 const leavesElsewhere = (obs: Seen, pod: string | undefined): boolean =>
-  pod !== undefined && setOfPod(pod) !== obs.set.name && obs.leaving.includes(pod);
+  isElsewhere(obs, pod) && obs.leaving.includes(pod);
 
 const podsReady: Gate = (proposal) => {
   const { obs, run, kind } = proposal;
