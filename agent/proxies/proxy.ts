@@ -39,6 +39,8 @@ export interface Proxy {
   };
   /** Absent if the proxy cannot make requests wait. */
   readonly holding?: {
+    /** Does what it can before clients wait. It ends at every proxy pod before any holds, and a failure stops nothing. */
+    prepare?(at: Pod): Promise<void>;
     /** Resolves once new requests wait and, within a short bound, those in flight have ended. */
     hold(at: Pod): Promise<void>;
     /** `leader` is the new leader, if the hand-over was confirmed. Must release whatever else goes wrong. */

@@ -36,6 +36,7 @@ export class Handover {
     try {
       const engine = await database.engine(set, policy.engine);
       if (!engine) return [];
+      await each(holders, async ({ proxy, pod }) => proxy.holding?.prepare?.(pod));
       this.ctx.fence();
       const refusals = await each(holders, async ({ proxy, pod }) => proxy.holding?.hold(pod));
       if (refusals.length > 0) proxies.doubt();

@@ -3,11 +3,10 @@ import type { Pod } from '../../../shared/kube/api.js';
 import { nameOf } from '../../../shared/statefulset.js';
 import type { ProxyKind, ProxyPolicyOf } from '../kind.js';
 import type { Backend, BackendState, Proxy, ProxyState } from '../proxy.js';
+import { Hold, valueIn } from './hold.js';
+import { readLoad, readServers } from './queries.js';
 import { quote, run, type Command } from './runtime.js';
-import { namedPod, parseLoad, parseServers, serversOf, type Server } from './servers.js';
-
-/** How long a hold waits for requests in flight. Watches and TCP sessions never end, and new requests are waiting. */
-const SETTLE_MS = 300;
+import { namedPod, serversOf, type Server } from './servers.js';
 
 export const haproxy: ProxyKind<'haproxy'> = {
   open: (policy) => new Haproxy(policy),
@@ -25,24 +24,21 @@ export class Haproxy implements Proxy {
 
   constructor(
     private readonly policy: ProxyPolicyOf<'haproxy'>,
-    private readonly clock: Clock = systemClock,
+    clock: Clock = systemClock,
   ) {
-    const variable = policy.holdVariable;
-    if (variable) {
-      this.holding = { hold: (at) => this.hold(at, variable), release: (at) => this.setVariable(at, variable, 0) };
-    }
+    if (policy.holdVariable) this.holding = new Hold(policy, policy.holdVariable, clock);
   }
 
   async observe(at: Pod, backends: Backend[]): Promise<ProxyState> {
     const variable = this.policy.holdVariable;
     const asked = variable ? [['get', 'var', variable]] : [];
-    const { servers, answer } = await this.read(at, ['show', 'cli', 'level'], ...asked);
+    const { servers, answer } = await readServers(at, this.policy, ['show', 'cli', 'level'], ...asked);
     if (/^(user|operator)\n/.test(answer)) throw new Error(`the runtime socket of ${nameOf(at)} needs "level admin"`);
     const value = valueIn(answer);
     if (variable && value === undefined) {
       throw new Error(`${nameOf(at)} has no variable ${variable}; declare it with "set-var ${variable} int(0)"`);
     }
-    const load = await this.load(at, servers);
+    const load = await readLoad(at, this.policy, servers);
     this.direct ||= backends.some(({ ip }) => ip && servers.some(({ address }) => address === ip));
     const states = backends.flatMap((backend): [string, BackendState][] => {
       const own = serversOf(backend, servers);
@@ -67,14 +63,16 @@ export class Haproxy implements Proxy {
       // `drain` would end a `maint`.
       const open = (servers: Server[]) =>
         serversOf(backend, servers).filter(({ maint, drained }) => !maint && !drained);
-      const commands = open((await this.read(at)).servers).map((server) => this.set(server, 'state', 'drain'));
+      const commands = open((await readServers(at, this.policy)).servers).map((server) =>
+        this.set(server, 'state', 'drain'),
+      );
       if (commands.length === 0) return;
-      const { servers, answer } = await this.read(at, ...commands);
+      const { servers, answer } = await readServers(at, this.policy, ...commands);
       if (open(servers).length > 0) throw new Error(`${nameOf(at)} did not drain ${backend.name}: ${quote(answer)}`);
     },
 
     cut: async (at: Pod, backend: Backend): Promise<void> => {
-      const commands = serversOf(backend, (await this.read(at)).servers)
+      const commands = serversOf(backend, (await readServers(at, this.policy)).servers)
         .filter(({ excluded }) => excluded)
         // Marked down, it also loses the sticky sessions that a drain lets through.
         .flatMap((server) => [...this.distrust(server), ['shutdown', 'sessions', 'server', this.path(server)]]);
@@ -84,7 +82,7 @@ export class Haproxy implements Proxy {
     },
 
     include: async (at: Pod, backend: Backend, formerIp?: string): Promise<void> => {
-      const { servers: before } = await this.read(at);
+      const { servers: before } = await readServers(at, this.policy);
       const own = serversOf(backend, before);
       // A drain stays with its slot, and would catch the next pod that DNS puts there.
       const vacated = before.filter(
@@ -111,7 +109,7 @@ export class Haproxy implements Proxy {
         this.set(server, 'state', 'ready'),
       ]);
       if (commands.length > 0) {
-        const { servers, answer } = await this.read(at, ...commands);
+        const { servers, answer } = await readServers(at, this.policy, ...commands);
         if (servers.some(({ name, drained }) => drained && mine.some((server) => server.name === name))) {
           throw new Error(`${nameOf(at)} did not include ${backend.name}: ${quote(answer)}`);
         }
@@ -121,22 +119,6 @@ export class Haproxy implements Proxy {
       }
     },
   };
-
-  private async hold(at: Pod, variable: string): Promise<void> {
-    const { servers } = await this.read(at);
-    await this.setVariable(at, variable, 1);
-    const deadline = this.clock.now() + SETTLE_MS;
-    for (let pause = 2; this.clock.now() < deadline; pause = Math.min(pause * 1.5, 20)) {
-      if ([...(await this.load(at, servers)).values()].every((sessions) => sessions === 0)) return;
-      await this.clock.sleep(pause);
-    }
-  }
-
-  private async setVariable(at: Pod, variable: string, value: number): Promise<void> {
-    const set = ['set', 'var', variable, `int(${value})`];
-    const answer = await run(at, this.policy.port, ['experimental-mode', 'on'], set, ['get', 'var', variable]);
-    if (valueIn(answer) !== value) throw new Error(`${nameOf(at)} did not set ${variable}: ${quote(answer)}`);
-  }
 
   /** An UP may date from the pod before. Marked down, the server must pass its checks anew. */
   private distrust(server: Server): Command[] {
@@ -154,30 +136,6 @@ export class Haproxy implements Proxy {
   private set(server: Server, ...words: string[]): Command {
     return ['set', 'server', this.path(server), ...words];
   }
-
-  /** Runs the commands, and reads the servers back on the same connection, so from the same process. */
-  private async read(at: Pod, ...commands: Command[]): Promise<{ servers: Server[]; answer: string }> {
-    const { port, backend } = this.policy;
-    const answer = await run(at, port, ...commands, ['show', 'servers', 'state', backend]);
-    const servers = parseServers(answer);
-    if (servers) return { servers, answer };
-    if (answer.includes("Can't find backend")) throw new Error(`${nameOf(at)} has no backend named ${backend}`);
-    throw new Error(`port ${port} of ${nameOf(at)} does not answer as HAProxy's runtime socket: ${quote(answer)}`);
-  }
-
-  /** By the backend's number, since a frontend may have the same name. */
-  private async load(at: Pod, [first]: Server[]): Promise<Map<string, number>> {
-    if (!first) return new Map();
-    const answer = await run(at, this.policy.port, ['show', 'stat', first.backendId, 4, -1]);
-    const load = parseLoad(answer);
-    if (!load?.has(first.name)) throw new Error(`${nameOf(at)} gave no figures for ${first.name}: ${quote(answer)}`);
-    return load;
-  }
 }
 
 const keyOf = (at: Pod, server: Server): string => `${at.metadata?.uid}/${server.name}`;
-
-function valueIn(answer: string): number | undefined {
-  const value = /^proc\.\S+: type=\w+ value=<(-?\d+)>$/m.exec(answer)?.[1];
-  return value === undefined ? undefined : Number(value);
-}

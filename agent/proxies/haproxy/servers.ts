@@ -69,6 +69,23 @@ export function parseLoad(text: string): Map<string, number> | undefined {
   return load?.every(([, sessions]) => !Number.isNaN(sessions)) ? new Map(load) : undefined;
 }
 
+/**
+ * Reads `show sess`: a name for each request that a server of the backend has. Addresses are used again at once, but
+ * every listing starts a new epoch, so no later request gets the same name.
+ */
+export function parseRequests(text: string, backend: string): string[] | undefined {
+  if (!text.endsWith('\n\n')) return undefined;
+  const requests: string[] = [];
+  for (const line of text.trimEnd().split('\n')) {
+    const field = (name: string): string | undefined => new RegExp(` ${name}=(\\S+)`).exec(line)?.[1];
+    const [address, epoch] = [/^0x[\da-f]+(?=: )/.exec(line)?.[0], field('epoch')];
+    if (!address || !epoch) return undefined;
+    // A request that is being held has no server yet, though in a `listen` section it has a backend.
+    if (field('be') === backend && field('srv') !== '<none>') requests.push(`${address} ${epoch} ${field('src')}`);
+  }
+  return requests;
+}
+
 /** The pod of `sibling`'s set that the server's host name or own name spells, if any. */
 export function namedPod(server: Server, sibling: string): string | undefined {
   const stem = (name: string): string | undefined => /^(.*-)\d+$/.exec(name)?.[1];

@@ -2,8 +2,9 @@ import { once } from 'node:events';
 import { createServer } from 'node:net';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { Hold } from '../../../agent/proxies/haproxy/hold.js';
 import { commandLine } from '../../../agent/proxies/haproxy/runtime.js';
-import { parseLoad, parseServers } from '../../../agent/proxies/haproxy/servers.js';
+import { parseLoad, parseRequests, parseServers } from '../../../agent/proxies/haproxy/servers.js';
 import { proxyKit } from '../../../agent/proxies/index.js';
 import { proxyPolicy } from '../../../shared/policy/proxy.js';
 import { accessTo, podAt } from '../../contracts/access.js';
@@ -42,6 +43,17 @@ describe("HAProxy's answers", () => {
     '1\n# be_id be_name srv_name srv_addr srv_op_state srv_admin_state srv_uweight srv_check_state srv_fqdn\n' +
     '3 db db-0 10.0.0.1 2 8 1 6 -\n3 db db-1 10.0.0.2 0 32 1 6 db-1.db\n\n';
   const STAT = '# pxname,svname,scur,qcur,\ndb,db-0,12,1,\ndb,db-1,0,0,\n\n';
+  const SESS =
+    '0x5a10: proto=tcpv4 src=10.0.0.9:4000 fe=db be=db srv=db-0 ts=00 epoch=0x1 age=3s\n' +
+    '0x5a20: proto=tcpv4 src=10.0.0.9:4001 fe=db be=db srv=<none> ts=00 epoch=0x2 age=0s\n' +
+    '0x5a30: proto=tcpv4 src=10.0.0.9:4002 fe=db be=db2 srv=db-0 ts=00 epoch=0x2 age=0s\n' +
+    '0x5a40: proto=? ts=00 epoch=0 age=22h56m\n\n';
+
+  test('list the requests that the servers of one backend have, and none without epochs to tell them apart', () => {
+    expect(parseRequests(SESS, 'db')).toEqual(['0x5a10 0x1 10.0.0.9:4000']);
+    expect(parseRequests(SESS.replace(' epoch=0x1', ''), 'db')).toBeUndefined();
+    expect(parseRequests('Permission denied\n\n', 'db')).toBeUndefined();
+  });
 
   test('are read by column name', () => {
     expect(parseServers(STATE)).toMatchObject([
@@ -54,6 +66,7 @@ describe("HAProxy's answers", () => {
   test('cut short anywhere, are refused whole', () => {
     fc.assert(fc.property(cutShort(STATE), (text) => parseServers(text) === undefined));
     fc.assert(fc.property(cutShort(STAT), (text) => parseLoad(text) === undefined));
+    fc.assert(fc.property(cutShort(SESS), (text) => parseRequests(text, 'db') === undefined));
   });
 
   test('never give an idle server for a count that is no number', () => {
@@ -75,6 +88,32 @@ describe("HAProxy's answers", () => {
       await expect(observe(text)).rejects.toThrow(/^(?=.*proxy-a).{1,800}$/s);
     };
     await fc.assert(fc.asyncProperty(spoilt(STATE), check), { examples: [[oversized(STATE)]] });
+  });
+
+  test('with too many requests to list, leave a hold to wait for them all', async () => {
+    let listing = SESS;
+    const answerTo = (line: string) => {
+      if (line.includes('show sess')) return listing;
+      if (line.includes('show stat')) return STAT.replace('12,1', '1,0');
+      return line.includes('get var') ? 'proc.hold: type=sint value=<1>\n\n' : STATE;
+    };
+    const server = createServer((socket) => {
+      socket.on('error', () => {}).once('data', (line) => socket.end(answerTo(String(line))));
+    });
+    await once(server.listen(18086, net.ip(1)), 'listening');
+    net.defer(() => server.close());
+    let now = 0;
+    const clock = { now: () => now, sleep: async (ms: number) => void (now += ms) };
+    const hold = new Hold({ port: 18086, backend: 'db' }, 'proc.hold', clock);
+    async function waitInHold() {
+      const before = now;
+      await hold.hold(at);
+      return now - before;
+    }
+    await hold.prepare(at);
+    expect(await waitInHold()).toBe(0);
+    listing = SESS.slice(0, -1).repeat(10_000) + '\n';
+    expect(await waitInHold()).toBeGreaterThanOrEqual(300);
   });
 
   test('a name is one word of one command, or it is refused', () => {

@@ -103,8 +103,8 @@ describe('a real HAProxy', () => {
 
   proxyContract('HAProxy', { routing: true, holding: true }, () => haproxy);
 
-  async function slowRequest() {
-    const answer = requestTo(haproxy.ip, '/slow');
+  async function slowRequest(agent?: Agent) {
+    const answer = requestTo(haproxy.ip, '/slow', agent);
     return { answer, backend: await waitFor('the request', () => backends.find(({ waiting }) => waiting.length > 0)) };
   }
 
@@ -129,6 +129,67 @@ describe('a real HAProxy', () => {
     expect(pauses).toBeGreaterThanOrEqual(5);
     await proxy.holding!.release(at);
     expect(await answer).toBe(backend.name);
+  });
+
+  /** A hold whose clock moves only when it pauses. `onPause` is told how often it has. */
+  function pacedHold(onPause = (_count: number): unknown => undefined) {
+    const pauses: number[] = [];
+    const now = () => pauses.reduce((sum, ms) => sum + ms, 0);
+    const sleep = async (ms: number) => void (await onPause(pauses.push(ms)));
+    return { holding: new Haproxy(POLICY, { now, sleep }).holding!, now };
+  }
+
+  test('a request that never ends has its time before the hold, so that no client waits for it', async () => {
+    const { answer, backend } = await slowRequest();
+    const { holding, now } = pacedHold();
+    await holding.prepare!(at);
+    const prepared = now();
+    expect(prepared).toBeGreaterThanOrEqual(300);
+    expect((await proxy.observe(at, backends)).held).toBe(false);
+    await holding.hold(at);
+    expect(now()).toBe(prepared);
+
+    const held = haproxy.request();
+    await waitFor('a held request', async () => / fe=db \S+ srv=<none> /.test(await haproxy.admin('show sess')));
+    await holding.hold(at);
+    expect(now()).toBe(prepared);
+    await holding.release(at);
+    await held;
+    backend.finish();
+    await answer;
+  });
+
+  test('a new request that takes the place of a lasting one, on its connection, is still waited for', async () => {
+    const agent = new Agent({ keepAlive: true, maxSockets: 1 });
+    const first = await slowRequest(agent);
+    const { holding, now } = pacedHold();
+    await holding.prepare!(at);
+    first.backend.finish();
+    await first.answer;
+    const second = await slowRequest(agent);
+    const prepared = now();
+    await holding.hold(at);
+    expect(now() - prepared).toBeGreaterThanOrEqual(300);
+    await holding.release(at);
+    second.backend.finish();
+    await second.answer;
+    agent.destroy();
+  });
+
+  test('the wait before a hold ends with the requests that it found, whatever has come since', async () => {
+    const first = await slowRequest();
+    let second!: typeof first;
+    const { holding, now } = pacedHold(async (count) => {
+      if (count !== 3) return;
+      first.backend.finish();
+      await first.answer;
+      await stateWhen(haproxy, (state) => state.backends[first.backend.name].inFlight === 0);
+      second = await slowRequest();
+    });
+    await holding.prepare!(at);
+    expect(now()).toBeLessThan(100);
+    second.backend.finish();
+    await second.answer;
   });
 
   test("someone else's maintenance outlasts an exclude and an include", async () => {

@@ -1,0 +1,67 @@
+import type { Clock } from '../../../shared/clock.js';
+import type { Pod } from '../../../shared/kube/api.js';
+import { nameOf } from '../../../shared/statefulset.js';
+import type { Proxy } from '../proxy.js';
+import { readLoad, readRequests, readServers, type Target } from './queries.js';
+import { quote, run } from './runtime.js';
+
+/** The time that each request in flight gets to end. Watches, TCP sessions and stuck requests outlast it. */
+const SETTLE_MS = 300;
+
+/** Makes new requests wait, through a variable that HAProxy's configuration reads. */
+export class Hold implements NonNullable<Proxy['holding']> {
+  /** For each proxy pod, the requests that had their time before the hold, and that nobody need wait for in it. */
+  private readonly lasting = new Map<string, Set<string>>();
+
+  constructor(
+    private readonly target: Target,
+    private readonly variable: string,
+    private readonly clock: Clock,
+  ) {}
+
+  async prepare(at: Pod): Promise<void> {
+    let lasting = new Set(await readRequests(at, this.target));
+    if (lasting.size === 0) return;
+    await this.settle(async () => {
+      lasting = new Set((await readRequests(at, this.target))?.filter((request) => lasting.has(request)));
+      return lasting.size === 0;
+    });
+    this.lasting.set(nameOf(at), lasting);
+  }
+
+  async hold(at: Pod): Promise<void> {
+    const lasting = this.lasting.get(nameOf(at)) ?? new Set();
+    const { servers } = await readServers(at, this.target);
+    await this.set(at, 1);
+    await this.settle(async () => {
+      const inFlight = [...(await readLoad(at, this.target, servers)).values()].reduce((sum, n) => sum + n, 0);
+      if (inFlight === 0 || inFlight > lasting.size) return inFlight === 0;
+      // The count alone would take a new request for a lasting one that has ended.
+      return (await readRequests(at, this.target))?.every((request) => lasting.has(request)) ?? false;
+    });
+  }
+
+  release(at: Pod): Promise<void> {
+    this.lasting.delete(nameOf(at));
+    return this.set(at, 0);
+  }
+
+  private async settle(isSettled: () => Promise<boolean>): Promise<void> {
+    const deadline = this.clock.now() + SETTLE_MS;
+    for (let pause = 2; !(await isSettled()) && this.clock.now() < deadline; pause = Math.min(pause * 1.5, 20))
+      await this.clock.sleep(pause);
+  }
+
+  private async set(at: Pod, value: number): Promise<void> {
+    const { variable, target } = this;
+    const set = ['set', 'var', variable, `int(${value})`];
+    const answer = await run(at, target.port, ['experimental-mode', 'on'], set, ['get', 'var', variable]);
+    if (valueIn(answer) !== value) throw new Error(`${nameOf(at)} did not set ${variable}: ${quote(answer)}`);
+  }
+}
+
+/** Reads `get var`. */
+export function valueIn(answer: string): number | undefined {
+  const value = /^proc\.\S+: type=\w+ value=<(-?\d+)>$/m.exec(answer)?.[1];
+  return value === undefined ? undefined : Number(value);
+}

@@ -1,0 +1,39 @@
+import type { Pod } from '../../../shared/kube/api.js';
+import { nameOf } from '../../../shared/statefulset.js';
+import { quote, run, type Command } from './runtime.js';
+import { parseLoad, parseRequests, parseServers, type Server } from './servers.js';
+
+/** The runtime socket's port, and the backend to ask about. */
+export interface Target {
+  port: number;
+  backend: string;
+}
+
+/** Runs the commands, and reads the servers back on the same connection, so from the same process. */
+export async function readServers(
+  at: Pod,
+  { port, backend }: Target,
+  ...commands: Command[]
+): Promise<{ servers: Server[]; answer: string }> {
+  const answer = await run(at, port, ...commands, ['show', 'servers', 'state', backend]);
+  const servers = parseServers(answer);
+  if (servers) return { servers, answer };
+  if (answer.includes("Can't find backend")) throw new Error(`${nameOf(at)} has no backend named ${backend}`);
+  throw new Error(`port ${port} of ${nameOf(at)} does not answer as HAProxy's runtime socket: ${quote(answer)}`);
+}
+
+/** By the backend's number, since a frontend may have the same name. */
+export async function readLoad(at: Pod, { port }: Target, [first]: Server[]): Promise<Map<string, number>> {
+  if (!first) return new Map();
+  const answer = await run(at, port, ['show', 'stat', first.backendId, 4, -1]);
+  const load = parseLoad(answer);
+  if (!load?.has(first.name)) throw new Error(`${nameOf(at)} gave no figures for ${first.name}: ${quote(answer)}`);
+  return load;
+}
+
+/** Undefined if they cannot be listed, as when there are thousands. */
+export const readRequests = (at: Pod, { port, backend }: Target): Promise<string[] | undefined> =>
+  run(at, port, ['show', 'sess']).then(
+    (answer) => parseRequests(answer, backend),
+    () => undefined,
+  );
