@@ -1,6 +1,6 @@
 import { remediationFor, type Remediation } from '../../shared/policy/resolve.js';
 import type { Failure, RunResult } from '../../shared/run/record.js';
-import type { Block } from './gates.js';
+import { siblingAtWork, type Block } from './gates.js';
 import { podNamed } from './observation.js';
 import { due, endStep, enterStage, limit, suspectUnproven, warn, type AnyTurn, type Next, type Note } from './turn.js';
 
@@ -94,8 +94,7 @@ export function fail(t: AnyTurn, failure: Failure, logsOf?: Note['logsOf']): 'ag
 /** Waits at a shut gate. Only gates that someone else is expected to open have no time limit. */
 export function blocked(t: AnyTurn, pod: string, { gate, message }: Block): Next {
   // A step in another part of the database shuts other gates too, while its pod is away.
-  const patient =
-    gate === 'foreign-budget' || (t.obs.sibling !== undefined && !t.run.skippedGates.includes('shared-quorum'));
+  const patient = gate === 'foreign-budget' || siblingAtWork(t) !== undefined;
   t.run.blockedSince = patient ? undefined : (t.run.blockedSince ?? t.now);
   const until = t.run.blockedSince === undefined ? undefined : due(t, t.run.blockedSince, limit(t, 'readyTimeout'));
   if (until === undefined || t.now < until) {

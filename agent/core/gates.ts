@@ -148,8 +148,11 @@ export const staleClaims = (obs: Seen, pod: string): string[] =>
     ? obs.set.claimTemplates.map((claim) => `${claim}-${pod}`).filter((claim) => obs.claims.includes(claim))
     : [];
 
-export const siblingAtWork = ({ sibling }: Observation): string | undefined =>
-  sibling && `${sibling}, a part of the same database, has a step under way`;
+/** Undefined too if the run skips that gate. */
+export const siblingAtWork = ({ obs, run }: { obs: Observation; run: Proposal['run'] }): string | undefined =>
+  obs.sibling && !run.skippedGates.includes('shared-quorum')
+    ? `${obs.sibling}, a part of the same database, has a step under way`
+    : undefined;
 
 const RULES: Record<GateName, Gate> = {
   'pods-ready': podsReady,
@@ -157,7 +160,7 @@ const RULES: Record<GateName, Gate> = {
   quorum,
   'single-leader': singleLeader,
   successor,
-  'shared-quorum': ({ obs }) => siblingAtWork(obs),
+  'shared-quorum': siblingAtWork,
   'replica-count': ({ obs: { set } }) =>
     set.replicas === set.intended
       ? undefined

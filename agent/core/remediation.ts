@@ -98,7 +98,7 @@ export function uninstall(t: AnyTurn): Next {
     const paused = pause(t);
     if (paused) return paused;
     // Its members vote in the other part's quorum too.
-    const message = run.skippedGates.includes('shared-quorum') ? undefined : siblingAtWork(obs);
+    const message = siblingAtWork(t);
     if (message) {
       run.blockedSince ??= t.now;
       return {

@@ -85,7 +85,7 @@ export function managerFindings(set: StatefulSet, policy: Policy): Finding[] {
       warning(
         'replicas',
         'The replica guard is off: a manifest that loses its replicas shrinks the set to one pod.',
-        'Unless you scale through a chart, set replicas: {guard: true} in the policy.',
+        'Unless you scale through a chart, adopt it with replicas: {guard: true} in the policy.',
       ),
     );
   } else if (replicas) {

@@ -1,14 +1,15 @@
-import { createHash } from 'node:crypto';
-import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
+import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { VERSION } from '../../shared/version.js';
+import { buildImage } from '../lab/dockerfile.js';
+import { toolsBin } from '../lab/paths.js';
 import { agentPod } from '../support/agent.js';
 import { fromRoot } from '../support/namespace.js';
 import { deployPlain } from '../support/plain-set.js';
-import { useNamespace } from '../support/suite.js';
+import { labTest, useNamespace } from '../support/suite.js';
 import { provideImages } from '../support/target.js';
 
 let folder: string;
@@ -68,13 +69,31 @@ test('installed from the tarball, it has help, completion and a Kustomize base, 
   expect(await kubectl(`diff -f ${printed}`)).toBe('');
 });
 
-test("krew's archive matches its manifest, and holds a plugin that works", async () => {
+labTest('krew installs its archive, and the plugin from it installs the agent', async () => {
   await run(`node ${fromRoot('manifests/krew/archive.js')} https://example.com/dbops ${at('release')}`);
-  const [{ uri, sha256, bin }] = parse(readFileSync(at('release/dbops.yaml'), 'utf8')).spec.platforms;
-  const archive = at('release', uri.split('/').at(-1));
-  expect(createHash('sha256').update(readFileSync(archive)).digest('hex')).toBe(sha256);
-  mkdirSync(at('krew'));
-  await run(`tar -xzf ${archive} -C ${at('krew')}`);
-  symlinkSync(at('krew', bin), at('krew/kubectl-dbops'));
-  expect(await kubectlWith(at('krew'))('dbops install')).toContain(`The agent ${VERSION} is ready`);
+  const manifest = at('release/dbops.yaml');
+  const archive = at('release', parse(readFileSync(manifest, 'utf8')).spec.platforms[0].uri.split('/').at(-1));
+  // krew insists on an index, which an install from files never reads.
+  await run(`git init ${at('krew/index/default')}`);
+  await run(`${toolsBin('krew')}/kubectl-krew install --manifest=${manifest} --archive=${archive}`, {
+    KREW_ROOT: at('krew'),
+    KREW_NO_UPGRADE_CHECK: '1',
+  });
+  const kubectl = kubectlWith(at('krew/bin'));
+  expect(await kubectl('dbops install')).toContain(`The agent ${VERSION} is ready`);
+
+  const completion = 'kubectl_complete-dbops';
+  symlinkSync(at(`krew/store/dbops/v${VERSION}/dist/plugin/${completion}.js`), at('krew/bin', completion));
+  expect(await kubectl('__complete dbops rollout restart d')).toBe('db\n:4\n');
+});
+
+labTest("the Dockerfile's image is an agent that runs a rollout with no code from ConfigMaps", async () => {
+  const image = 'example.com/dbops-agent:test';
+  await buildImage(image, fromRoot('manifests/Dockerfile'), fromRoot('dist/agent'));
+  await ns.dbops(`install --image ${image} --baked`);
+  const { spec } = await agentPod(ns);
+  expect(spec.containers[0].image).toBe(image);
+  expect(spec.containers[0].command).toBeUndefined();
+  expect(spec.volumes.map(({ name }) => name)).not.toContain('bundle');
+  await expectRollout((args) => ns.kubectl(args));
 });

@@ -19,6 +19,7 @@ export const DEBIAN_PACKAGES = {
   postgres: ['patroni', 'postgresql-15', 'pgbouncer'],
   redis: ['redis-server', 'redis-sentinel'],
   nats: ['nats-server'],
+  images: ['buildah'],
 };
 
 /** Each entry gets a prefix of its own, so that two versions of one program can coexist. */
@@ -29,6 +30,8 @@ export const CONDA_PACKAGES = {
   helm4: ['kubernetes-helm=4'],
   valkey: ['valkey-server=9'],
   mongodb: ['mongodb=8.0'],
+  krew: ['kubectl-krew'],
+  prometheus: ['prometheus'],
 };
 export type Prefix = keyof typeof CONDA_PACKAGES;
 

@@ -8,6 +8,9 @@ import { onNode } from './namespaces.js';
 import { labFile, SYSTEM_PATH, toolsBin } from './paths.js';
 import { run, which } from './shell.js';
 
+export const nodeImages = (...args: string[]) =>
+  onNode('flock', '/run/import.lock', 'ctr', '-n', 'k8s.io', 'images', ...args);
+
 /** Builds a stand-in from this machine's programs and loads it into the running lab, unless it is there already. */
 export async function loadImage(name: string) {
   const standIn = STAND_INS[name];
@@ -20,7 +23,7 @@ export async function loadImage(name: string) {
   try {
     await fillRoot(join(stage, 'root'), standIn);
     await pack(stage, name, standIn);
-    await onNode('flock', '/run/import.lock', 'ctr', '-n', 'k8s.io', 'images', 'import', join(stage, 'image.tar'));
+    await nodeImages('import', join(stage, 'image.tar'));
     await writeFile(receipt, recipe);
   } finally {
     await rm(stage, { recursive: true });
