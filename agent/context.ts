@@ -4,6 +4,7 @@ import type { Access } from './cluster/access.js';
 import type { Cache } from './cluster/cache.js';
 import type { Recognise } from './engines/engine.js';
 import type { ProxyKit } from './proxies/proxy.js';
+import type { Holds } from './rollout/holds.js';
 import type { Siblings } from './rollout/siblings.js';
 
 export type Log = Record<'info' | 'warn' | 'error', (fields: object, message: string) => void>;
@@ -19,6 +20,7 @@ export interface Context {
   recognise: Recognise;
   proxyKit: ProxyKit;
   siblings: Siblings;
+  holds: Holds;
   /** This agent, as Leases name it. */
   identity: string;
   journalKey: Buffer;

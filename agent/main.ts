@@ -15,6 +15,7 @@ import { recognise } from './engines/index.js';
 import { Fleet } from './fleet.js';
 import { proxyKit } from './proxies/index.js';
 import { journalKey } from './rollout/journal-store.js';
+import { Holds } from './rollout/holds.js';
 import { Siblings } from './rollout/siblings.js';
 import { serveCommands } from './server/commands.js';
 import type { Service } from './server/connection.js';
@@ -57,7 +58,15 @@ let working: { fleet: Fleet; service: Service } | undefined;
 async function start(): Promise<void> {
   const [key] = await Promise.all([journalKey(kube), ...cache.stores.map((store) => store.sync())]);
   const access = new ClusterAccess(client, cache, clock);
-  const ctx: Context = { ...standby, kube, cache, access, siblings: new Siblings(), journalKey: key };
+  const ctx: Context = {
+    ...standby,
+    kube,
+    cache,
+    access,
+    siblings: new Siblings(),
+    holds: new Holds(),
+    journalKey: key,
+  };
   const fleet = await Fleet.start(ctx, stop.signal);
   for (const store of cache.stores) void store.follow(clock, stop.signal, failed('a watch broke'));
   working = { fleet, service: { handlers: handlers(ctx, fleet), proofs: new Proofs(ctx) } };

@@ -9,12 +9,13 @@ import type { Context } from '../context.js';
 import { openJournal } from '../rollout/journal-store.js';
 import { about, emptyJournal } from '../rollout/ledger.js';
 import { pollOnce } from '../rollout/observer.js';
+import { Holds } from '../rollout/holds.js';
 import { Siblings } from '../rollout/siblings.js';
 import { standingOf } from '../rollout/standing.js';
 import type { Sources } from './review.js';
 
 /** The parts of a Context that a standby has too. */
-export type Standby = Omit<Context, 'kube' | 'cache' | 'access' | 'siblings' | 'journalKey'>;
+export type Standby = Omit<Context, 'kube' | 'cache' | 'access' | 'siblings' | 'holds' | 'journalKey'>;
 
 async function journalOf(kube: Kube, set: StatefulSet): Promise<Journal> {
   const name = nameOf(set);
@@ -37,7 +38,7 @@ export function sourcesIn(kube: KubeSockets, standby: Standby): Omit<Sources, 'e
       const access = new ClusterAccess(kube, cache, standby.clock);
       const policy = { ...standingOf(set, journal.standing).policy, proxies: [] };
       return pollOnce(
-        { ...standby, kube, cache, access, siblings: new Siblings(), journalKey: Buffer.alloc(0) },
+        { ...standby, kube, cache, access, siblings: new Siblings(), holds: new Holds(), journalKey: Buffer.alloc(0) },
         { set, journal, policy },
       );
     },

@@ -32,12 +32,11 @@ export function reclaimLateOrders(t: AnyTurn): void {
     warn(t, 'LateOrder', `An order to exclude ${pod} has reached ${at.label} late, and is undone`, { pod });
     run.excluded.push({ ...entry });
   }
-  const holder = run.late.hold && !run.hold && !obs.heldForOther ? obs.proxies.find(({ held }) => held) : undefined;
+  const holder = run.late.hold && !run.hold && !obs.heldFor ? obs.proxies.find(({ held }) => held) : undefined;
   if (holder) {
     warn(t, 'LateOrder', `An order to hold requests has reached ${holder.label} late, and is undone`);
     run.hold = { since: now };
   }
-  const read =
-    !(run.late.hold && obs.heldForOther) && obs.proxies.every(({ gone, error }) => gone || error === undefined);
+  const read = !(run.late.hold && obs.heldFor) && obs.proxies.every(({ gone, error }) => gone || error === undefined);
   if (read && now >= due(t, run.late.since, LATE_MS)) run.late = undefined;
 }

@@ -125,8 +125,8 @@ export interface Observation {
   released: boolean;
   /** The latest time at which an order may have been sent to a proxy and not answered, by this agent or the last. */
   unansweredAt?: number;
-  /** This agent is holding requests for another set, which may share a proxy's hold with this one. */
-  heldForOther?: boolean;
+  /** Another set for which this agent is holding requests, at a proxy pod that holds them for this one too. */
+  heldFor?: string;
   /** When this agent began to look at the set, or began again after a gap. */
   attentiveSince?: number;
   /** Why the last action failed. */

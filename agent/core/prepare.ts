@@ -51,6 +51,7 @@ function handOver(t: Turn, step: Step): Next | undefined {
     const message = withError(t, `${pod} still leads after ${tries} hand-overs, and is left running`);
     return halt(t, { reason: 'HandoverFailed', message });
   }
+  if (obs.heldFor) return waitFor(`hold/${pod}`, `${pod} must wait: ${obs.heldFor} is handing over at the same proxy`);
   step.handover = { tries: tries + 1, at: now };
   run.hold = { since: now };
   tell(t, 'HandingOver', `${pod} leads: handing over to ${candidates[0]}`, { pod });

@@ -5,6 +5,7 @@ import type { Policy } from '../../shared/policy/schema.js';
 import type { Wait } from '../../shared/protocol/views.js';
 import type { Phase } from '../../shared/run/record.js';
 import type { Run } from '../../shared/run/state.js';
+import { nameOf } from '../../shared/statefulset.js';
 import { BudgetKeeper } from '../budget/keeper.js';
 import { isBudgetOpen } from '../budget/survey.js';
 import type { Context } from '../context.js';
@@ -78,15 +79,15 @@ export class Driver {
 
   /** Returns the milliseconds until the next turn is due, if no watch calls for it sooner. */
   async turn(before: Run): Promise<number> {
-    const { clock } = this.ctx;
+    const { clock, holds } = this.ctx;
     if (clock.now() - this.turnedAt > GAP_MS) this.attentiveSince = clock.now();
-    const pause = await this.take(before);
+    const pause = await this.take(before).finally(() => holds.drop(this.recorder.journal.set));
     this.turnedAt = clock.now();
     return pause;
   }
 
   private async take(before: Run): Promise<number> {
-    const { clock, siblings } = this.ctx;
+    const { clock, siblings, holds } = this.ctx;
     const name = this.recorder.journal.set;
     if (before.stage !== 'done' && clock.now() - this.readAt >= REREAD_MS) await this.reread(before.policy);
     let scene = await this.observe(before.policy, before);
@@ -101,6 +102,7 @@ export class Driver {
     // Claimed in the same breath as the decision. It is given up only once the journal says that the step is over.
     const stepping = run.step !== undefined && run.step.kind !== 'check';
     if (stepping) siblings.tell(name, { stepping });
+    if (action?.kind === 'handover') holds.claim(name, this.holdingPods());
     await this.recorder.progress(run, decision.notes, scene.set);
     siblings.tell(name, { stepping });
     this.executor.handover.released = false;
@@ -163,7 +165,7 @@ export class Driver {
 
   /** Adds what only this process knows. */
   private complete(obs: Observation): Observation {
-    const { siblings, clock, cache } = this.ctx;
+    const { siblings, holds, clock, cache } = this.ctx;
     const { set: name } = this.recorder.journal;
     if (clock.now() - this.lookedAt > FROZEN_MS) this.attentiveSince = clock.now();
     this.lookedAt = clock.now();
@@ -173,11 +175,15 @@ export class Driver {
       budgets: { ...obs.budgets, error: this.budget.error, openAt },
       sibling: siblings.stepping(name),
       released: this.executor.handover.released,
-      heldForOther: siblings.handingOver.size > 0,
+      heldFor: holds.claimant(this.holdingPods()),
       unansweredAt: this.observer.proxies.unansweredAt,
       actionError: this.actionError,
       attentiveSince: this.attentiveSince,
     };
+  }
+
+  private holdingPods(): string[] {
+    return this.observer.proxies.holders().map(({ pod }) => nameOf(pod));
   }
 
   private async attempt(work: () => Promise<void>): Promise<void> {

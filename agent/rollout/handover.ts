@@ -2,7 +2,6 @@ import { formatDuration } from '../../shared/duration.js';
 import { messageOf } from '../../shared/errors.js';
 import type { StatefulSet } from '../../shared/kube/api.js';
 import type { Policy } from '../../shared/policy/schema.js';
-import { nameOf } from '../../shared/statefulset.js';
 import type { Context } from '../context.js';
 import type { Action } from '../core/turn.js';
 import type { Engine, Member } from '../engines/engine.js';
@@ -32,7 +31,6 @@ export class Handover {
     const holders = proxies.holders().filter(({ key }) => action.holdAt.includes(key));
     this.held = holders.map(({ key }) => key);
     let leader: Backend | undefined;
-    this.ctx.siblings.handingOver.add(nameOf(set));
     try {
       const engine = await database.engine(set, policy.engine);
       if (!engine) return [];
@@ -51,7 +49,6 @@ export class Handover {
     } finally {
       // Not fenced: an agent that cannot reach the API server must still not leave clients waiting.
       await this.release(set, policy, leader).catch(() => undefined);
-      this.ctx.siblings.handingOver.delete(nameOf(set));
     }
   }
 

@@ -6,8 +6,6 @@ interface Part {
 /** StatefulSets that are parts of one database. Asking and telling are synchronous, so two never both find it free. */
 export class Siblings {
   private readonly parts = new Map<string, Part>();
-  /** Sets in a hand-over, of any database: unrelated ones may share a proxy's hold too. */
-  readonly handingOver = new Set<string>();
   /** Called for each other part when one has changed. */
   onChange: (set: string) => void = () => undefined;
 

@@ -3,6 +3,7 @@ import { Cache } from '../../agent/cluster/cache.js';
 import { fenced, Leadership } from '../../agent/cluster/leadership.js';
 import type { Context } from '../../agent/context.js';
 import { Fleet } from '../../agent/fleet.js';
+import { Holds } from '../../agent/rollout/holds.js';
 import { Siblings } from '../../agent/rollout/siblings.js';
 import { handlers, type Handlers } from '../../agent/server/handlers.js';
 import { Proofs } from '../../agent/server/proofs.js';
@@ -118,6 +119,7 @@ export class AgentProcess {
       recognise: recogniserOf(this),
       proxyKit: proxyKitOf(this),
       siblings: new Siblings(),
+      holds: new Holds(),
       identity: leadership.identity,
       journalKey: JOURNAL_KEY,
       newId: () => `run${++world.runs}`,

@@ -20,7 +20,7 @@ test('no proxy pod holds requests until every one has prepared, or failed to', a
     observe: () => ({ members: [{ pod: 'db-1', role: 'leader' }] }),
   };
   const handover = new Handover(
-    { clock: systemClock, fence() {}, siblings: { handingOver: new Set() } } as never,
+    { clock: systemClock, fence() {} } as never,
     { database: { engine: () => engine, subject() {} }, proxies: { holders: () => holders }, backend() {} } as never,
   );
 
