@@ -78,13 +78,15 @@ export class PodHttp {
   }
 }
 
+export class TooLong extends Unreachable {}
+
 /** Reads a stream to its end, up to `limit` bytes. */
 export async function bodyOf(stream: AsyncIterable<Buffer>, pod: Pod, limit = MAX_BYTES): Promise<string> {
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of stream) {
     size += chunk.length;
-    if (size > limit) throw new Unreachable(`${nameOf(pod)} answered with more than ${limit / 1024} KiB`, false);
+    if (size > limit) throw new TooLong(`${nameOf(pod)} answered with more than ${limit / 1024} KiB`, false);
     chunks.push(chunk);
   }
   return Buffer.concat(chunks).toString();

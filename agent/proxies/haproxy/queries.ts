@@ -1,5 +1,6 @@
 import type { Pod } from '../../../shared/kube/api.js';
 import { nameOf } from '../../../shared/statefulset.js';
+import { TooLong } from '../../net/http.js';
 import { quote, run, type Command } from './runtime.js';
 import { parseLoad, parseRequests, parseServers, type Server } from './servers.js';
 
@@ -31,9 +32,12 @@ export async function readLoad(at: Pod, { port }: Target, [first]: Server[]): Pr
   return load;
 }
 
-/** Undefined if they cannot be listed, as when there are thousands. */
-export const readRequests = (at: Pod, { port, backend }: Target): Promise<string[] | undefined> =>
-  run(at, port, ['show', 'sess']).then(
-    (answer) => parseRequests(answer, backend),
-    () => undefined,
-  );
+/** Undefined if the list is of no use, as when there are thousands. */
+export async function readRequests(at: Pod, { port, backend }: Target): Promise<string[] | undefined> {
+  try {
+    return parseRequests(await run(at, port, ['show', 'sess']), backend);
+  } catch (error) {
+    if (error instanceof TooLong) return undefined;
+    throw error;
+  }
+}

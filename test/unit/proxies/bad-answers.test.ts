@@ -90,7 +90,7 @@ describe("HAProxy's answers", () => {
     await fc.assert(fc.asyncProperty(spoilt(STATE), check), { examples: [[oversized(STATE)]] });
   });
 
-  test('with too many requests to list, leave a hold to wait for them all', async () => {
+  test('with too many requests to list, leave a hold to wait for them all; with no list, fail it', async () => {
     let listing = SESS;
     const answerTo = (line: string) => {
       if (line.includes('show sess')) return listing;
@@ -98,7 +98,13 @@ describe("HAProxy's answers", () => {
       return line.includes('get var') ? 'proc.hold: type=sint value=<1>\n\n' : STATE;
     };
     const server = createServer((socket) => {
-      socket.on('error', () => {}).once('data', (line) => socket.end(answerTo(String(line))));
+      socket
+        .on('error', () => {})
+        .once('data', (line) => {
+          const answer = answerTo(String(line));
+          if (answer) socket.end(answer);
+          else socket.resetAndDestroy();
+        });
     });
     await once(server.listen(18086, net.ip(1)), 'listening');
     net.defer(() => server.close());
@@ -114,6 +120,8 @@ describe("HAProxy's answers", () => {
     expect(await waitInHold()).toBe(0);
     listing = SESS.slice(0, -1).repeat(10_000) + '\n';
     expect(await waitInHold()).toBeGreaterThanOrEqual(300);
+    listing = '';
+    await expect(hold.hold(at)).rejects.toThrow('proxy-a on port 18086 closed the connection');
   });
 
   test('a name is one word of one command, or it is refused', () => {
