@@ -117,7 +117,8 @@ export function decide(obs: Observation, run: Run, now: number): Decision {
     t.run.hold = undefined;
   }
   reclaimLateOrders(t);
-  const release = t.run.hold !== undefined;
+  // It would end the other set's hold too.
+  const release = t.run.hold !== undefined && !obs.heldFor;
   sweepExclusions(t);
 
   let next: Next = 'again';

@@ -102,7 +102,7 @@ export class Driver {
     // Claimed in the same breath as the decision. It is given up only once the journal says that the step is over.
     const stepping = run.step !== undefined && run.step.kind !== 'check';
     if (stepping) siblings.tell(name, { stepping });
-    if (action?.kind === 'handover') holds.claim(name, this.holdingPods());
+    if (release || action?.kind === 'handover') holds.claim(name, this.holdingPods());
     await this.recorder.progress(run, decision.notes, scene.set);
     siblings.tell(name, { stepping });
     this.executor.handover.released = false;
@@ -137,9 +137,11 @@ export class Driver {
     const { set: name } = this.recorder.journal;
     const set = this.ctx.cache.sets.get(name);
     const journal = about(this.recorder.journal, set?.metadata?.uid);
+    // A hand-over that ends during the poll may still show in it.
+    const heldFor = this.heldFor();
     const obs = await this.observer.poll({ set, journal, policy, run }, { proxies: run !== undefined });
     this.ctx.siblings.tell(name, { clusterId: obs.database?.clusterId });
-    return { set, obs, policy, journal };
+    return { set, obs: { ...obs, heldFor }, policy, journal };
   }
 
   keepBudget({ set, obs }: { set: StatefulSet | undefined; obs: Observation }, run?: Run): Promise<number> | number {
@@ -165,7 +167,7 @@ export class Driver {
 
   /** Adds what only this process knows. */
   private complete(obs: Observation): Observation {
-    const { siblings, holds, clock, cache } = this.ctx;
+    const { siblings, clock, cache } = this.ctx;
     const { set: name } = this.recorder.journal;
     if (clock.now() - this.lookedAt > FROZEN_MS) this.attentiveSince = clock.now();
     this.lookedAt = clock.now();
@@ -175,11 +177,15 @@ export class Driver {
       budgets: { ...obs.budgets, error: this.budget.error, openAt },
       sibling: siblings.stepping(name),
       released: this.executor.handover.released,
-      heldFor: holds.claimant(this.holdingPods()),
+      heldFor: this.heldFor() ?? obs.heldFor,
       unansweredAt: this.observer.proxies.unansweredAt,
       actionError: this.actionError,
       attentiveSince: this.attentiveSince,
     };
+  }
+
+  private heldFor(): string | undefined {
+    return this.ctx.holds.claimant(this.holdingPods());
   }
 
   private holdingPods(): string[] {

@@ -1,5 +1,5 @@
 /**
- * Which set is holding requests at which proxy pods. Unrelated databases may share a hold, and the first to release it
+ * Which set is holding or releasing requests at which proxy pods. Unrelated databases may share a hold, and a release
  * would end it for both. Asking and claiming are synchronous, so two never both find a pod free.
  */
 export class Holds {

@@ -204,6 +204,26 @@ scenario('the hold of another hand-over is not taken for a late one', { ...QUICK
 });
 
 scenario(
+  "a release that is tried again does not end another set's hold",
+  { proxies: 2, sibling: 2, policy: { rollout: { minReady: '1s', proxyTimeout: '5s' } } },
+  async (s) => {
+    const [proxy, stuck] = s.cluster.proxies;
+    s.given('proxy-1 takes no release', () => (stuck.refuses = 'release'));
+    expect((await s.complete(s.ann.rollout('v2'))).hold).toBeDefined();
+    const held: boolean[] = [];
+    s.cluster.on('handover', () => held.push(proxy.held));
+    s.given('far-1 leads, and is slow to hand over', () => (s.database.leader = 'far-1'));
+    const handOver = s.database.handOver.bind(s.database);
+    s.database.handOver = (...args) => new Promise((done) => s.cluster.after(3000, () => done(handOver(...args))));
+    await s.ask(new Person(s.world, 'ann', 'far').rollout('v2'));
+    await s.until(() => held.length > 0);
+    expect(held).toEqual([true]);
+    s.given('proxy-1 obeys again', () => (stuck.refuses = undefined));
+    await s.until(() => s.world.journal('far').run?.result && !s.run.hold);
+  },
+);
+
+scenario(
   'a proxy that would not exclude the leader still holds for its hand-over',
   { ...QUICK, policy: { rollout: { minReady: '1s', proxyTimeout: '5s' } } },
   async (s) => {

@@ -10,7 +10,7 @@ export class ProxyProcess {
   private readonly idleAt = new Map<string, number>();
   held = false;
   /** Its admin port is down, or takes no orders of one kind. Traffic still flows. */
-  refuses?: 'all' | 'exclude' | 'include' | 'hold';
+  refuses?: 'all' | Verb;
   /** Its next order of this kind times out, and takes effect `ms` later. */
   delays?: { verb: Verb; ms: number };
   /** Orders that have yet to take effect. */
