@@ -14,9 +14,11 @@ const net = useLoopback();
 /** A real Prometheus with the example's rules. `alertsOn` serves it a page, and returns the alerts that follow. */
 async function startPrometheus() {
   const ip = net.ip(1);
-  let page = '';
+  let page = { text: '', type: 'text/plain' };
   let serial = 0;
-  await net.serve(ip, 18080, (_request, response) => response.end(`${page}\nserial ${serial}\n`));
+  await net.serve(ip, 18080, (_request, response) =>
+    response.setHeader('Content-Type', page.type).end(`${page.text}\nserial ${serial}\n`),
+  );
   const { groups } = readObjects('manifests/examples/monitoring.yaml')[1].spec;
   // A group's rules run in order, so this one shows which page the others have seen.
   groups[0].rules = [{ record: 'before', expr: 'serial' }, ...groups[0].rules, { record: 'after', expr: 'before' }];
@@ -34,10 +36,15 @@ async function startPrometheus() {
   ]);
   const ask = async (path: string) => JSON.parse(await (await fetch(`http://${ip}:19090/api/v1/${path}`)).text()).data;
 
-  return async function alertsOn({ text }: { text: string }) {
-    [page, serial] = [text, serial + 1];
-    await waitFor('the rules to run', async () => (await ask(`query?query=after==${serial}`)).result.length > 0);
-    return Object.fromEntries((await ask('alerts')).alerts.map((alert) => [alert.labels.alertname, alert.annotations]));
+  return async function alertsOn(rendered: typeof page) {
+    [page, serial] = [rendered, serial + 1];
+    const isCurrent = async () => (await ask(`query?query=after==${serial}`)).result.length > 0;
+    // A scrape that times out empties every series, the alerts included, until the next one.
+    const { alerts } = await waitFor('the rules to run', async () => {
+      const answer = (await isCurrent()) && (await ask('alerts'));
+      return (await isCurrent()) && answer;
+    });
+    return Object.fromEntries(alerts.map((alert) => [alert.labels.alertname, alert.annotations]));
   };
 }
 
