@@ -153,7 +153,11 @@ export class Desk {
     if (plan.steps.length === 0 || !obs.set.adopted || obs.spent.includes(run.goal)) return undefined;
 
     await this.lock.take(run);
-    const notices = plan.findings.map(({ message }): Note => ({ level: 'warning', reason: 'Notice', message }));
+    const notices = plan.findings.map(({ message, remedy }): Note => ({
+      level: 'warning',
+      reason: 'Notice',
+      message: remedy ? `${message} ${remedy}` : message,
+    }));
     const journal = withStart(
       about(this.recorder.journal, run.setUid),
       run,
