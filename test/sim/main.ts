@@ -1,20 +1,23 @@
-// npm run sim -- [--from N] [--count N] [--seed N]
 import { parseArgs } from 'node:util';
 import { play } from './play.js';
 import { explain, search } from './search.js';
 import { storyOf } from './story.js';
 
 const BATCH = 1000;
-const { values } = parseArgs({
+const { values, positionals } = parseArgs({
   options: {
     from: { type: 'string', default: '1' },
     count: { type: 'string', default: '100000' },
     seed: { type: 'string' },
   },
+  strict: false,
 });
 const [from, count] = values.seed ? [Number(values.seed), 1] : [Number(values.from), Number(values.count)];
-if (!Number.isInteger(from) || !Number.isInteger(count) || count < 1) {
-  console.error('--from, --count and --seed take whole numbers.');
+const understood = Object.entries(values).every(
+  ([flag, value]) => /^(from|count|seed)$/.test(flag) && /^\d+$/.test(String(value)),
+);
+if (!understood || positionals.length > 0 || count < 1) {
+  console.error('Usage: npm run sim -- [--from N] [--count N] [--seed N]');
   process.exit(2);
 }
 
