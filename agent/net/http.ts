@@ -4,7 +4,7 @@ import type { ConnectionOptions } from 'node:tls';
 import type * as z from 'zod';
 import type { Pod } from '../../shared/kube/api.js';
 import { nameOf } from '../../shared/statefulset.js';
-import { ipOf, timedOut, unreachable, Unreachable } from './reach.js';
+import { bounded, ipOf, Unreachable } from './reach.js';
 
 const MAX_BYTES = 1024 * 1024;
 
@@ -35,17 +35,13 @@ export class PodHttp {
   private readonly secure = new https.Agent({ keepAlive: true, timeout: 30_000, maxCachedSessions: 0 });
 
   /** Any status is an answer. Throws Unreachable if there is none. */
-  async send(request: HttpRequest): Promise<HttpResponse> {
-    const signal = AbortSignal.timeout(request.timeoutMs);
-    try {
+  send(request: HttpRequest): Promise<HttpResponse> {
+    return bounded(request.pod, request.port, request.timeoutMs, async (own) => {
       for (;;) {
-        const response = await this.attempt(request, signal);
+        const response = await this.attempt(request, own);
         if (response) return response;
       }
-    } catch (error) {
-      const { pod, port, timeoutMs } = request;
-      throw signal.aborted ? timedOut(pod, port, timeoutMs) : unreachable(pod, port, error);
-    }
+    });
   }
 
   close(): void {
@@ -54,14 +50,18 @@ export class PodHttp {
   }
 
   /** Undefined if a kept connection turned out to be closed. */
-  private attempt(request: HttpRequest, signal: AbortSignal): Promise<HttpResponse | undefined> {
+  private attempt(
+    request: HttpRequest,
+    own: (outgoing: http.ClientRequest) => void,
+  ): Promise<HttpResponse | undefined> {
     const { pod, port, path, body, tls, once, method = body === undefined ? 'GET' : 'POST' } = request;
     const headers = { ...(typeof body === 'object' && { 'content-type': 'application/json' }), ...request.headers };
-    const options = { ...tls, host: ipOf(pod), port, method, path, headers, signal };
+    const options = { ...tls, host: ipOf(pod), port, method, path, headers };
     return new Promise((resolve, reject) => {
       const outgoing = tls
         ? https.request({ ...options, agent: once ? false : this.secure })
         : http.request({ ...options, agent: once ? false : this.plain });
+      own(outgoing);
       outgoing.on('error', (error: NodeJS.ErrnoException) =>
         outgoing.reusedSocket && error.code === 'ECONNRESET' ? resolve(undefined) : reject(error),
       );

@@ -33,6 +33,32 @@ export const timedOut = (pod: Pod, port: number, afterMs: number): Unreachable =
     false,
   );
 
+interface Destroyable {
+  destroy(error: Error): unknown;
+}
+
+/** Ends an exchange that outlasts its time. Not `AbortSignal.timeout`, which builds an error even after a success. */
+export async function bounded<T>(
+  pod: Pod,
+  port: number,
+  timeoutMs: number,
+  exchange: (own: <S extends Destroyable>(stream: S) => S) => Promise<T>,
+): Promise<T> {
+  let current: Destroyable | undefined;
+  const time = { isUp: false };
+  const timer = setTimeout(() => {
+    time.isUp = true;
+    current?.destroy(new Error('timed out'));
+  }, timeoutMs);
+  try {
+    return await exchange((stream) => (current = stream));
+  } catch (error) {
+    throw time.isUp ? timedOut(pod, port, timeoutMs) : unreachable(pod, port, error);
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
 /** Words a socket's error for people. */
 export function unreachable(pod: Pod, port: number, error: unknown): Unreachable {
   if (error instanceof Unreachable) return error;

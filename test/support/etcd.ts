@@ -48,11 +48,17 @@ export async function callEtcd(
   body: object,
   { agent, timeout = 20_000 }: { agent?: Agent; timeout?: number } = {},
 ) {
-  const options = { ...address, path: `/v3/${path}`, method: 'POST', signal: AbortSignal.timeout(timeout) };
-  const [response] = await once(request({ ...options, agent: agent ?? false }).end(JSON.stringify(body)), 'response');
-  const answer = await text(response);
-  if (response.statusCode !== 200) throw new Error(`${response.statusCode} ${answer.slice(0, 120).trim()}`);
-  return JSON.parse(answer);
+  const outgoing = request({ ...address, path: `/v3/${path}`, method: 'POST', agent: agent ?? false });
+  // AbortSignal.timeout would build an error after every write, on the cores that are being measured.
+  const timer = setTimeout(() => outgoing.destroy(new Error(`no answer within ${timeout} ms`)), timeout);
+  try {
+    const [response] = await once(outgoing.on('error', () => {}).end(JSON.stringify(body)), 'response');
+    const answer = await text(response);
+    if (response.statusCode !== 200) throw new Error(`${response.statusCode} ${answer.slice(0, 120).trim()}`);
+    return JSON.parse(answer);
+  } finally {
+    clearTimeout(timer);
+  }
 }
 
 /** Each member's own account of itself. `term` rises by one with each change of leader. */

@@ -4,7 +4,7 @@ import { nameOf } from '../../../shared/statefulset.js';
 import type { ProxyKind, ProxyPolicyOf } from '../kind.js';
 import type { Backend, BackendState, Proxy, ProxyState } from '../proxy.js';
 import { Hold, valueIn } from './hold.js';
-import { readLoad, readServers } from './queries.js';
+import { readLoad, readServers, showLoad } from './queries.js';
 import { quote, run, type Command } from './runtime.js';
 import { namedPod, serversOf, type Server } from './servers.js';
 
@@ -19,6 +19,8 @@ export class Haproxy implements Proxy {
   readonly holding: Proxy['holding'];
   /** Servers have been seen at pods' own IPs, not behind a Service each, so any other address is stale. */
   private direct = false;
+  /** As last seen, so that one connection can ask for everything. A reload may change it. */
+  private readonly backendIds = new WeakMap<Pod, number | undefined>();
   /** For each drained server, the IP that its pod had when its checks were last seen to fail. */
   private readonly failedAt = new Map<string, string | undefined>();
 
@@ -31,14 +33,18 @@ export class Haproxy implements Proxy {
 
   async observe(at: Pod, backends: Backend[]): Promise<ProxyState> {
     const variable = this.policy.holdVariable;
-    const asked = variable ? [['get', 'var', variable]] : [];
+    const guess = this.backendIds.get(at);
+    this.backendIds.delete(at);
+    const asked = [...(variable ? [['get', 'var', variable]] : []), ...(guess === undefined ? [] : [showLoad(guess)])];
     const { servers, answer } = await readServers(at, this.policy, ['show', 'cli', 'level'], ...asked);
     if (/^(user|operator)\n/.test(answer)) throw new Error(`the runtime socket of ${nameOf(at)} needs "level admin"`);
     const value = valueIn(answer);
     if (variable && value === undefined) {
       throw new Error(`${nameOf(at)} has no variable ${variable}; declare it with "set-var ${variable} int(0)"`);
     }
-    const load = await readLoad(at, this.policy, servers);
+    const backendId = servers[0]?.backendId;
+    this.backendIds.set(at, backendId);
+    const load = await readLoad(at, this.policy, servers, guess === backendId ? answer : undefined);
     this.direct ||= backends.some(({ ip }) => ip && servers.some(({ address }) => address === ip));
     const states = backends.flatMap((backend): [string, BackendState][] => {
       const own = serversOf(backend, servers);

@@ -24,9 +24,17 @@ export async function readServers(
 }
 
 /** By the backend's number, since a frontend may have the same name. */
-export async function readLoad(at: Pod, { port }: Target, [first]: Server[]): Promise<Map<string, number>> {
+export const showLoad = (backendId: number): Command => ['show', 'stat', backendId, 4, -1];
+
+/** `answered` is an answer that already holds `showLoad` of these servers' backend. */
+export async function readLoad(
+  at: Pod,
+  { port }: Target,
+  [first]: Server[],
+  answered?: string,
+): Promise<Map<string, number>> {
   if (!first) return new Map();
-  const answer = await run(at, port, ['show', 'stat', first.backendId, 4, -1]);
+  const answer = answered ?? (await run(at, port, showLoad(first.backendId)));
   const load = parseLoad(answer);
   if (!load?.has(first.name)) throw new Error(`${nameOf(at)} gave no figures for ${first.name}: ${quote(answer)}`);
   return load;

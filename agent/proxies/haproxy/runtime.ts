@@ -1,7 +1,7 @@
 import { connect } from 'node:net';
 import type { Pod } from '../../../shared/kube/api.js';
 import { bodyOf } from '../../net/http.js';
-import { ipOf, timedOut, unreachable } from '../../net/reach.js';
+import { bounded, ipOf } from '../../net/reach.js';
 
 const TIMEOUT_MS = 2000;
 /** Whatever else a name held could end the command and start another. */
@@ -18,14 +18,11 @@ export function commandLine(commands: Command[]): string {
 /** Runs commands on the runtime socket. Errors come back as text like any other, so callers read the state back. */
 export async function run(pod: Pod, port: number, ...commands: Command[]): Promise<string> {
   const line = commandLine(commands);
-  const signal = AbortSignal.timeout(TIMEOUT_MS);
-  try {
-    const socket = connect({ host: ipOf(pod), port, signal, noDelay: true });
+  return bounded(pod, port, TIMEOUT_MS, (own) => {
+    const socket = own(connect({ host: ipOf(pod), port, noDelay: true }));
     socket.write(line);
-    return await bodyOf(socket, pod);
-  } catch (error) {
-    throw signal.aborted ? timedOut(pod, port, TIMEOUT_MS) : unreachable(pod, port, error);
-  }
+    return bodyOf(socket, pod);
+  });
 }
 
 /** The start of an answer, for a message. */

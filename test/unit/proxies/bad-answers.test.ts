@@ -77,7 +77,11 @@ describe("HAProxy's answers", () => {
   test('truncated, malformed or oversized on the socket, are an error that names the pod', async () => {
     let said = '';
     const server = createServer((socket) => {
-      socket.on('error', () => {}).once('data', (line) => socket.end(line.includes('show stat') ? STAT : said));
+      socket
+        .on('error', () => {})
+        .once('data', (line) =>
+          socket.end((line.includes('show stat') ? STAT : '') + (line.includes('show servers') ? said : '')),
+        );
     });
     await once(server.listen(18085, net.ip(1)), 'listening');
     net.defer(() => server.close());
@@ -88,6 +92,30 @@ describe("HAProxy's answers", () => {
       await expect(observe(text)).rejects.toThrow(/^(?=.*proxy-a).{1,800}$/s);
     };
     await fc.assert(fc.asyncProperty(spoilt(STATE), check), { examples: [[oversized(STATE)]] });
+  });
+
+  test("come on one connection once the backend's number is known, and are not another's after a reload", async () => {
+    let [id, connections] = [3, 0];
+    const server = createServer((socket) => {
+      connections++;
+      socket.once('data', (line) => {
+        const asked = /show stat (\d+)/.exec(String(line))?.[1];
+        const stat = asked === undefined ? '' : Number(asked) === id ? STAT : STAT.replace('12,1', '0,0');
+        socket.end(stat + (line.includes('show servers') ? STATE.replaceAll('\n3 ', `\n${id} `) : ''));
+      });
+    });
+    await once(server.listen(18087, net.ip(1)), 'listening');
+    net.defer(() => server.close());
+    const proxy = await open({ type: 'haproxy', backend: 'db', port: 18087 });
+    async function look() {
+      connections = 0;
+      const { backends } = await proxy.observe(at, [{ name: 'db-0', ip: '10.0.0.1' }]);
+      return { inFlight: backends['db-0'].inFlight, connections };
+    }
+    expect(await look()).toEqual({ inFlight: 13, connections: 2 });
+    expect(await look()).toEqual({ inFlight: 13, connections: 1 });
+    id = 4;
+    expect(await look()).toEqual({ inFlight: 13, connections: 2 });
   });
 
   test('with too many requests to list, leave a hold to wait for them all; with no list, fail it', async () => {
