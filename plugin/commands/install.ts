@@ -22,6 +22,7 @@ import {
   removeWebhook,
 } from '../install/guard.js';
 import type { Guard } from '../install/guard.js';
+import { dropLeftovers } from '../install/leftovers.js';
 import { documentOf, toYamlStream, type Manifest } from '../install/manifest.js';
 import { installedSettings, parsePairs, parseResources, parseToleration, withOptions } from '../install/settings.js';
 import type { Settings } from '../install/settings.js';
@@ -76,7 +77,8 @@ export default class Install extends BaseCommand {
     const { kube, agent } = await this.connect(flags);
     const installed = await kube.get('deployments', AGENT);
     if (!flags['allow-downgrade']) refuseDowngrade(installed);
-    const settings = withOptions(flags.reset ? {} : installedSettings(installed), given);
+    const former = installedSettings(installed, flags.reset);
+    const settings = withOptions(flags.reset ? {} : former, given);
     const guard = settings.guard ? await planGuard(kube.namespace, this.io.clock.now(), kube) : undefined;
     const manifests = manifestsOf(settings, guard);
     const grants = await grantsIn(flags, () => Promise.resolve(kube));
@@ -87,6 +89,7 @@ export default class Install extends BaseCommand {
     if (!guard && (await removeWebhook(kube, guarded))) this.note("Removed the guard's webhook.");
     // A dry run cannot show every refusal: a quota may have room for each object, and not for all.
     const version = await afterChange('The install has begun', 'Then run it again.', async () => {
+      if (installed) await dropLeftovers(kube, manifests, former);
       await apply(kube, manifests);
       const granted = await grant(kube, grants);
       if (granted) this.note(granted);

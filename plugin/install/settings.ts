@@ -29,10 +29,12 @@ export type Settings = z.infer<typeof settings>;
 export const SETTINGS_ANNOTATION = 'dbops.dev/settings';
 export const VERSION_LABEL = 'app.kubernetes.io/version';
 
-export function installedSettings(deployment: Objects['deployments'] | undefined): Settings {
+/** With `reset`, settings that cannot be read count as none. */
+export function installedSettings(deployment: Objects['deployments'] | undefined, reset = false): Settings {
   try {
     return settings.parse(JSON.parse(deployment?.metadata?.annotations?.[SETTINGS_ANNOTATION] ?? '{}'));
   } catch {
+    if (reset) return {};
     throw new DbopsError(
       'refused',
       `The annotation ${SETTINGS_ANNOTATION} on the agent's Deployment cannot be read.`,

@@ -41,7 +41,7 @@ export interface JsonPatchOp {
 }
 
 /** `apply` is server-side apply, forced. */
-export type Patch = { type: 'merge' | 'apply'; body: object } | { type: 'json'; body: JsonPatchOp[] };
+export type Patch = { type: 'merge' | 'strategic' | 'apply'; body: object } | { type: 'json'; body: JsonPatchOp[] };
 
 export interface WatchEvent<T> {
   type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';

@@ -23,6 +23,7 @@ export interface KubeSockets extends Kube {
 
 const PATCH_TYPES = {
   merge: 'application/merge-patch+json',
+  strategic: 'application/strategic-merge-patch+json',
   apply: 'application/apply-patch+yaml',
   json: 'application/json-patch+json',
 };

@@ -104,3 +104,28 @@ test('uninstall refuses while a set needs the agent, then leaves nothing and res
   expect(await uids()).toEqual(pods);
   expect((await admin.dbops('uninstall')).stdout).toContain('has nothing');
 });
+
+test('after kubectl has applied the printed manifests, install can take options away, and keeps what others added', async () => {
+  const options =
+    '--guard --toleration a=b --node-selector kubernetes.io/os=linux --pull-secret mirror --limits ephemeral-storage=1Gi';
+  ns.defer(() => ns.dbops('uninstall'));
+  await ns.apply((await ns.dbops(`install --dry-run ${options}`)).stdout);
+  const theirs = { name: 'TZ', value: 'UTC' };
+  await ns.patch('deployments/dbops-agent', {
+    spec: { template: { spec: { containers: [{ name: 'agent', env: [theirs] }] } } },
+  });
+
+  await ns.dbops('install --reset');
+  const { spec } = (await ns.get('deployments/dbops-agent')).spec.template;
+  const [{ env, ports, volumeMounts, resources }] = spec.containers;
+  const names = (list) => list.map(({ name }) => name).sort();
+  expect([spec.tolerations, spec.nodeSelector, spec.imagePullSecrets]).toEqual([undefined, undefined, undefined]);
+  expect(resources.limits).toEqual({ memory: '256Mi' });
+  // The authority's Secret is gone, so a pod that still mounted it could never start again.
+  expect([spec.volumes, volumeMounts, ports, env].map(names)).toEqual([
+    ['app', 'bundle'],
+    ['app', 'bundle'],
+    ['health'],
+    ['POD_NAME', 'POD_UID', 'TZ'],
+  ]);
+});
