@@ -78,7 +78,7 @@ async function clientOf(scripts: Script[], overrides: object = {}, silenceMs = 6
     (text) => notes.push(text),
   );
   onTestFinished(() => agent.close());
-  return { agent, patches, notes };
+  return { agent, patches, notes, pods: items };
 }
 
 const failing = (status: number) => () => Promise.reject(new KubeError(status, `status ${status}`));
@@ -98,6 +98,14 @@ describe('finding the agent', () => {
       kind: 'pending',
       message: 'The agent in namespace "db" is out of reach. A standby.',
     });
+  });
+
+  test('does not try a pod that is ending, whose port-forward may hang', async () => {
+    const late: Script = (frame, peer) => (peer.visit < 2 ? standby : welcoming(() => {}))(frame, peer);
+    let tries = 0;
+    const { agent, pods } = await clientOf([(_, { socket }) => (tries++, socket.close()), late]);
+    Object.assign(pods[0].metadata, { deletionTimestamp: '1' });
+    expect([await agent.version(), tries]).toEqual(['9.9.9', 0]);
   });
 
   test('says once that it waits', async () => {
