@@ -6,7 +6,7 @@ import { ANNOTATION } from '../../shared/names.js';
 import type { Result, RunRequest } from '../../shared/protocol/ops.js';
 import { hasWork, type Finding, type Grants, type Plan } from '../../shared/protocol/views.js';
 import { onLatest, recordedRewrite, sameSpec, writesTemplate } from '../../shared/set-write.js';
-import { annotate, annotationOf, pinOps, templateHash } from '../../shared/statefulset.js';
+import { annotate, annotationOf, isAdopted, pinOps, templateHash, unchanged } from '../../shared/statefulset.js';
 import { describeMissing, hasNoGrants, missingGrants, NO_GRANTS } from '../cluster/rights.js';
 import { verdictOn } from '../core/model/memory.js';
 import { rolloutOf, type Run } from '../core/model/run.js';
@@ -19,7 +19,7 @@ import { lockRefusal, type Lock } from '../journal/lock.js';
 import type { Recorder } from '../journal/recorder.js';
 import { withTemplates } from '../journal/templates.js';
 import { forSetUid, withEvents, withStart } from '../journal/updates.js';
-import { reservedMark, startOps, templateOps, unmarkOps } from './act/writes.js';
+import { markOps, reservedMark, startOps, templateOps, unmarkOps } from './act/writes.js';
 import type { Context } from './context.js';
 import { draftRun, uninstalls, type Draft } from './plan/planner.js';
 import { followBetweenRuns } from './rewrites.js';
@@ -189,8 +189,7 @@ export class RunStarter {
     }));
     const notes = [...openingNotes(run), ...notices, ...(plan.clients ? [forecastNote(plan.clients)] : [])];
     await this.saveFirst(withStart(this.recorder.journal, run, notes, this.ctx.clock.now()), draft);
-    // Only for tools that see nothing but the set, such as a health check of Argo CD.
-    await this.mark(draft.set, run.record.id);
+    await this.markIfAdopted(draft.set, run.record.id);
     return undefined;
   }
 
@@ -252,10 +251,17 @@ export class RunStarter {
   private mark(checked: StatefulSet, value: string): Promise<{ marked: StatefulSet; generation: number }> {
     const { kube, cache } = this.ctx;
     return onLatest(kube, checked, async (set) => {
-      const ops = annotate(set, { [ANNOTATION.run]: value, [ANNOTATION.rewritten]: undefined });
-      const { stored: marked } = await cache.writer.write(set, [sameSpec(set), ...ops]);
+      const { stored: marked } = await cache.writer.write(set, [sameSpec(set), ...markOps(set, value)]);
       const isAsChecked = set.metadata?.generation === checked.metadata?.generation;
       return { marked, generation: (isAsChecked ? marked : checked).metadata?.generation ?? 0 };
+    });
+  }
+
+  /** Only for tools that see nothing but the set, such as a health check of Argo CD. A set just released is left alone. */
+  private markIfAdopted(checked: StatefulSet, id: string): Promise<void> {
+    const { kube, cache } = this.ctx;
+    return onLatest(kube, checked, async (set) => {
+      if (isAdopted(set)) await cache.writer.write(set, [unchanged(set), ...markOps(set, id)]);
     });
   }
 

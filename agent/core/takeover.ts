@@ -2,7 +2,7 @@
 import type { RunRequest } from '../../shared/protocol/ops.js';
 import type { SetMemory } from './model/memory.js';
 import { podNamed, slots, type Observation } from './model/observation.js';
-import { isActive, stepsOf, type Run } from './model/run.js';
+import { isActive, rolloutOf, stepsOf, type Run } from './model/run.js';
 import { rulesOf } from './operations/index.js';
 import { closedWindow } from './safety/windows.js';
 
@@ -23,7 +23,7 @@ export function takesOver(
   const { operation } = run;
   // Nobody asked for this run, and the one that follows looks after the pod in the same way.
   if (operation.kind === 'evict' && operation.deleted) return true;
-  const waitsForWindow = operation.kind === 'upgrade' && stepsOf(run).length === 0 && closedWindow({ run, now });
+  const waitsForWindow = rolloutOf(run) && stepsOf(run).length === 0 && closedWindow({ run, now });
   const isUrgent = intent.kind === 'undo' || (intent.kind === 'rollout' && skipGates.includes('window'));
   if (waitsForWindow && isUrgent) return true;
   // An undo of a rollback would return to the template that is being left.

@@ -187,3 +187,77 @@ scenario(
     expect(s.events('Drained')).toHaveLength(2);
   },
 );
+
+scenario(
+  'a retry repairs the others before it judges a pod that has no quorum without them',
+  { empty: true, management: 'Parallel', strategy: 'OnDelete', replicas: 5 },
+  async (s) => {
+    expect(await s.complete(s.ann.install('unpullable'))).toMatchObject({ result: 'failed' });
+    await s.ask(s.ann.rollout('v2'));
+    await s.reach(/creates db-0 on v2/);
+    await s.wait(1000);
+    await s.ask(s.ann.control('abort'));
+    await s.until(() => s.run.result);
+    expect(await s.complete(s.ann.retry())).toMatchObject({ result: 'succeeded' });
+  },
+);
+
+scenario(
+  'a missing pod makes way for a lower one that was Ready between two crashes',
+  { database: false, strategy: 'OnDelete', spec: { minReadySeconds: 4 } },
+  async (s) => {
+    const remove = (pod: string) => s.given(`${pod} is deleted`, () => s.cluster.api.delete('fault', 'pods', pod));
+    await s.ask(s.ann.rollout('exiting'));
+    remove('db-1');
+    expect(await s.end()).toMatchObject({ result: 'failed' });
+    remove('db-2');
+    remove('db-1');
+    await s.reach(/creates db-1/);
+    await s.wait(400);
+    expect(await s.complete(s.ann.rollout('v2'))).toMatchObject({ result: 'succeeded' });
+    expect(s.givenImage('v2')).toEqual(['db-1', 'db-2', 'db-0']);
+  },
+);
+
+scenario(
+  'a Ready pod beyond the count does not keep a database that is down from being repaired',
+  { replicas: 2, strategy: 'OnDelete' },
+  async (s) => {
+    s.given('db-0 is down, and db-1 is scaled away by hand', () => {
+      s.kubelet.crash('db-0', 'db', 3_600_000);
+      s.database.members.delete('db-1');
+    });
+    await s.wait(1000);
+    s.world.edit({ replicas: 1 });
+    await s.wait(1000);
+    expect(await s.complete(s.ann.rollout('v2'))).toMatchObject({ result: 'succeeded' });
+  },
+);
+
+scenario('a new pod whose own eviction is granted is not included', { proxies: 1, adopted: true }, async (s) => {
+  s.cluster.api.delete('fault', 'pods', 'db-2');
+  await s.reach(/creates db-2/);
+  s.given('db-2 lags', () => s.database.behind.add('db-2'));
+  await s.wait(5000);
+  s.given('its eviction is granted by a budget that someone has loosened, and takes 3 s', () => {
+    const { status } = s.cluster.api.get('poddisruptionbudgets', 'db');
+    s.cluster.api.setStatus('disruption', 'poddisruptionbudgets', 'db', { ...status, disruptionsAllowed: 1 });
+    expect(s.cluster.disruption.evict('db-2', 3000)).toBe(true);
+    s.database.behind.clear();
+  });
+  await s.wait(2000);
+  expect(s.cluster.proxies[0].excluded).toContain('db-2');
+  await s.until(() => s.run.result);
+});
+
+scenario(
+  "a budget that still lists the old pod's eviction does not keep the new pod excluded",
+  { proxies: 1, adopted: true, admission: true, images: { v1: { shutdownMs: 2000 } } },
+  async (s) => {
+    s.given('the disruption controller stalls');
+    s.cluster.disruption.stalledUntil = s.world.now + 30_000;
+    void s.drain('db-2');
+    await s.reach(/includes db-2/);
+    expect(s.cluster.api.get('poddisruptionbudgets', 'db').status.disruptedPods).toHaveProperty('db-2');
+  },
+);

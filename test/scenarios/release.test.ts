@@ -46,3 +46,18 @@ scenario('a release is noticed though a rewritten template keeps it from unpinni
   expect(s.run.summary).toMatch(/^Aborted since its lock was removed/);
   expect([s.taken, s.partition]).toEqual([['db-2'], 32767]);
 });
+
+scenario(
+  'a set that is released just as the agent starts a run is not marked',
+  { adopted: true, strategy: 'OnDelete' },
+  async (s) => {
+    s.world.beforeChange = () => ({ delayMs: 500 });
+    s.world.edit({ image: 'v2' });
+    await s.reach(/takes the lock/);
+    await s.ask(s.ann.releaseOffline());
+    const { version } = s.cluster.api;
+    await s.until(() => s.run?.result);
+    const writes = s.cluster.api.changes.filter((change) => change.version > version && change.kind === 'statefulsets');
+    expect(writes.filter(({ by }) => by === 'agent')).toEqual([]);
+  },
+);

@@ -67,3 +67,17 @@ scenario(
     expect(s.world.isBeforeWindow).toBe(true);
   },
 );
+
+scenario(
+  'an install does not wait, but a template that changes during it does',
+  { ...LATER, empty: true },
+  async (s) => {
+    await s.ask(s.ann.install('v1'));
+    await s.until(() => s.images.every(Boolean) && s.database.leader);
+    await s.wait(2000);
+    s.world.edit({ image: 'v2' });
+    await s.wait(60_000);
+    expect([s.taken, (await s.status()).waiting?.gate]).toEqual([[], 'window']);
+    expect(await s.end()).toMatchObject({ result: 'succeeded' });
+  },
+);

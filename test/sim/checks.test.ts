@@ -97,6 +97,51 @@ const CASES: Record<string, Case> = {
     given: (world) => (world.steps.onEvent = () => {}),
     rig: secretly({ rollout: { ...ROLLOUT, maxUnavailable: 3, minReady: '0s' } }),
   },
+  'a pod that someone else deletes, with no step of its own, is no part of a batch': {
+    breaks: ['promise 1', /while db-0 could not carry load/],
+    options: { ...batchesOf(3), startMs: 1500 },
+    given: (world) => at(world, /excludes db-8/, () => world.cluster.api.delete('fault', 'pods', 'db-0')),
+    rig: skipping('pods-ready', 'members-healthy'),
+  },
+  'a member that is not Ready and still votes is not evicted while another is out': {
+    breaks: ['promise 4', /db-1 was evicted with db-2 out/],
+    options: { adopted: true, management: 'Parallel' },
+    commands: [{ verb: 'restart one', slot: 2 }],
+    given: (world) => {
+      const { kubelet, disruption } = world.cluster;
+      at(world, /creates db-2/, () => {
+        world.cluster.database.behind.add('db-2');
+        kubelet.failProbe('db-1', 9000);
+        world.cluster.after(5000, () => disruption.evict('db-1'));
+        world.cluster.after(6000, () => world.cluster.database.behind.clear());
+      });
+    },
+    rig: (world) =>
+      at(world, /creates db-2/, () =>
+        world.cluster.after(4999, () => {
+          world.cluster.api.get('poddisruptionbudgets', 'db').spec.unhealthyPodEvictionPolicy = 'AlwaysAllow';
+        }),
+      ),
+  },
+  'a pod is not included while its member lags': {
+    breaks: ['promise 2', /db-2 was included, and cannot serve/],
+    given: (world) =>
+      at(world, /creates db-2/, () => {
+        world.cluster.database.behind.add('db-2');
+        world.cluster.after(9000, () => world.cluster.database.behind.clear());
+      }),
+    rig: ({ cluster }) =>
+      distort(cluster.database, 'observe', ({ members }) => members.forEach((member) => (member.health = 'healthy'))),
+  },
+  'no pod is replaced twice': {
+    breaks: ['promise 1', /db-2 was replaced twice/],
+    options: { strategy: 'OnDelete', database: false, proxies: 0 },
+    rig: (world) =>
+      at(world, /db-2 is Ready/, () => {
+        world.facts.released.add(world.cluster.kubelet.lives.get('db-2')!.uid);
+        world.cluster.api.delete('controller', 'pods', 'db-2');
+      }),
+  },
   'a proxy that has once refused must still be drained': {
     breaks: ['promise 2', /db-2 was replaced with requests in flight/],
     faults: [fault('a proxy refuses', 2000)],

@@ -24,7 +24,7 @@ export async function drain(world: World, pod: string, ms: number, retryMs = wor
   const uidNow = () => cluster.api.get('pods', pod)?.metadata.uid;
   const [uid, until] = [uidNow(), world.now + ms];
   const refusals: string[] = [];
-  world.drains++;
+  world.asking++;
   let evicted = false;
   while (uid && uidNow() === uid) {
     const askedAt = world.now;
@@ -37,6 +37,6 @@ export async function drain(world: World, pod: string, ms: number, retryMs = wor
     if (evicted || world.now >= until) break;
     await new Promise<void>((resolve) => cluster.after(retryMs, resolve));
   }
-  world.drains--;
+  world.asking--;
   return { evicted, refusals };
 }

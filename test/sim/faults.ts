@@ -167,7 +167,10 @@ export const FAULTS = {
   },
   'a person pauses': ({ world }) => void world.ann.control('pause'),
   'a person aborts': ({ world }) => void world.ann.control('abort'),
-  'a second run is asked for': ({ world }) => void world.ann.rollout('v5'),
+  'a second run is asked for': ({ world }) => {
+    world.asking++;
+    void world.ann.rollout('v5').then(() => world.asking--);
+  },
   'someone with no right asks': ({ world, pick }) => {
     const eve = new Person(world, 'eve', 'db', false);
     void (pick % 2 ? eve.control('abort') : eve.rollout('evil')).then(({ refused }) => {

@@ -14,7 +14,7 @@ export async function play({ options, commands, faults }: Story, tamper?: (world
     for (const command of commands) await perform(world, command, quietAt);
     stop();
     await world.pass(Math.max(0, quietAt() - world.now) + 100);
-    await world.until(() => world.drains === 0 && world.cluster.proxies.every(({ pending }) => pending === 0));
+    await world.until(() => world.asking === 0 && world.cluster.proxies.every(({ pending }) => pending === 0));
     await world.until(() => world.leading?.alive && world.leading.service && world.leading.frozenUntil < world.now);
     check(world);
     world.say('fault', 'no more faults');

@@ -88,8 +88,8 @@ export class World {
   agents: AgentProcess[] = [];
   leading?: AgentProcess;
   runs = 0;
-  /** Evictors that are still asking. */
-  drains = 0;
+  /** Evictors and people whose requests are still open. */
+  asking = 0;
   beforeChange: (agent: AgentProcess) => Fate = () => ({});
   private absence?: Gap;
   private pods = 0;

@@ -22,6 +22,9 @@ export const startOps = (run: string, generation: number | undefined): JsonPatch
   { op: 'replace', path: MARK, value: run },
 ];
 
+export const markOps = (set: StatefulSet, mark: string): JsonPatchOp[] =>
+  annotate(set, { [ANNOTATION.run]: mark, [ANNOTATION.rewritten]: undefined });
+
 export const unmarkOps = (mark: string): JsonPatchOp[] => [
   { op: 'test', path: MARK, value: mark },
   { op: 'remove', path: MARK },

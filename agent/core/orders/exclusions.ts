@@ -34,8 +34,8 @@ function mayReturn(t: Turn, { pod: name, failed, breached }: Exclusion): boolean
   const { obs, run } = t;
   const step = stepOn(run, name);
   const pod = podNamed(obs, name);
-  // Its eviction is granted, and has yet to show. A budget lists pods by name, so that says nothing of a step's new pod.
-  if (pod && obs.leaving.includes(name) && (!step || step.uid === pod.uid)) return false;
+  // Its eviction is granted, and has yet to show.
+  if (pod && obs.leaving.includes(name)) return false;
   if (step) return step.phase === 'include' || step.phase === 'checks';
   // A place that the set no longer has is cleared too, or it would be found excluded when it is next used.
   if (!pod) return !obs.set || !slots(obs.set).includes(name);

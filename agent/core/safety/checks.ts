@@ -3,7 +3,7 @@ import { mayUninstall } from '../../../shared/policy/resolve.js';
 import type { Policy } from '../../../shared/policy/schema.js';
 import type { Finding, Plan } from '../../../shared/protocol/views.js';
 import { standaloneDatabase } from '../../../shared/standalone.js';
-import { indexOf, isOwnPod, podNamed, unreachable, type LiveObservation } from '../model/observation.js';
+import { indexOf, isOwnPod, livePods, podNamed, unreachable, type LiveObservation } from '../model/observation.js';
 import { command, type LiveTurn } from '../model/turn.js';
 import { checkEarlierLogins } from './login-checks.js';
 import { fragileGroups } from './quorum.js';
@@ -44,7 +44,7 @@ export function checkDatabase(obs: LiveObservation): Finding[] {
     'Check the engine settings, the credentials and any NetworkPolicy or mesh; engine: {type: none} rolls on readiness alone.';
   if (database.members.every(({ health }) => health === 'unknown')) {
     // A database that is down cannot answer, and must still be repairable.
-    const finding = obs.pods.some(({ ready }) => ready) ? blocker : warning;
+    const finding = livePods(obs).some(({ ready }) => ready) ? blocker : warning;
     return [finding('engine', `For ${set.name}, ${unreachable(obs)}.`, remedy)];
   }
   return [

@@ -72,6 +72,12 @@ export const awaitsPeers = ({ obs, run, work, memory }: WorkingTurn, pod: PodVie
   !hasFailed(memory, pod) &&
   outdated(obs, targetRevision(run)).length > 0;
 
+/** No member can catch up until broken pods are repaired. A run that has caused such an outage must stop instead. */
+export const quorumNeedsRepairs = ({ obs, run, work }: WorkingTurn): boolean =>
+  work.beganInOutage === true &&
+  hasLostQuorum(obs.database) &&
+  outdated(obs, targetRevision(run)).some((pod) => !pod.ready);
+
 /** The pod gives clients and the database nothing now, so it can go whatever state the others are in. */
 export function contributesNothing(obs: LiveObservation, name: string): boolean {
   const { set, database } = obs;

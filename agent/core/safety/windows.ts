@@ -34,7 +34,8 @@ export function nextOpening(windows: Window[], now: number): { at: number; messa
   return { at: next.toMillis(), message: `the next maintenance window opens on ${when}, in ${left}` };
 }
 
-const WINDOWED = ['upgrade', 'restart', 'scale', 'resize'];
+/** An install replaces pods only if its template changes in mid-run. */
+const WINDOWED = ['install', 'upgrade', 'restart', 'scale', 'resize'];
 
 /** Undefined unless the run is one that must wait for a window, and none is open. */
 export function closedWindow({ run, now }: Pick<Turn, 'run' | 'now'>): ReturnType<typeof nextOpening> {

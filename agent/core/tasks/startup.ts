@@ -6,7 +6,6 @@ import {
   isUnobserved,
   memberIn,
   memberProblem,
-  outdated,
   podNamed,
   slots,
   type Cause,
@@ -16,9 +15,8 @@ import { mustProveTemplate, taskOf, type Step } from '../model/step.js';
 import { abandonStep, deadline, enterPhase, timeIn } from '../model/transitions.js';
 import { fail, halt, limit, tell, waitFor, warn, type Outcome, type WorkingTurn } from '../model/turn.js';
 import { soakTime } from '../safety/availability.js';
-import { awaitsPeers, classify } from '../safety/pod-state.js';
+import { awaitsPeers, classify, quorumNeedsRepairs } from '../safety/pod-state.js';
 import { conflictOf } from '../safety/gates.js';
-import { hasLostQuorum } from '../safety/quorum.js';
 import { failOnRestart, failOnStartupRestart, restartsDue } from '../safety/restarts.js';
 import type { TaskRules } from './task.js';
 
@@ -98,7 +96,7 @@ export const start: TaskRules<'start'> = {
     const pod = podNamed(t.obs, step.pod);
     if (!pod || pod.terminating) {
       const lower = pod ? undefined : lowerUnreadyPod(t, step);
-      if (lower && step.kind === 'replace' && needsRepair(t, lower))
+      if (lower && (step.kind === 'replace' || step.kind === 'check') && needsRepair(t, lower))
         return abandonStep(t, step, `${lower} must be repaired first`);
       const order = lower ? `, and is created only once ${lower} is Ready` : '';
       return awaitPod(t, step, 'start', describeUnready(t.obs, step.pod) + order);
@@ -142,14 +140,12 @@ export const ready: TaskRules<'ready'> = {
 /** The pod's member is healthy. Once the soak has begun, a moment's lag does not interrupt it. */
 export const catchUp: TaskRules<'catch-up'> = {
   run(t, step) {
-    const { obs, run, work } = t;
-    // Only for a run that began in an outage: one that has caused it must stop.
-    const needsPeers =
-      work.beganInOutage && hasLostQuorum(obs.database) && outdated(obs, targetRevision(run)).some((pod) => !pod.ready);
     const problem = taskOf(step, 'soak')?.started ? undefined : problemWith(t, step);
     const outcome = problem ? awaitPod(t, step, 'catch-up', problem) : undefined;
     const isOver = timeIn(t, step, 'catch-up') >= OUTAGE_SOAK_MS || (typeof outcome === 'object' && 'fail' in outcome);
-    return needsPeers && isOver ? abandonStep(t, step, 'it cannot catch up until others are repaired') : outcome;
+    return quorumNeedsRepairs(t) && isOver
+      ? abandonStep(t, step, 'it cannot catch up until others are repaired')
+      : outcome;
   },
 };
 

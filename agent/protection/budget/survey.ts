@@ -22,7 +22,8 @@ interface Overlap {
 }
 
 interface Searches {
-  evicting: string[];
+  /** Each pod whose eviction a budget has granted, with the time of that. */
+  evicting: [pod: string, at: Date | string][];
   bySet: Map<string, { labels: string; overlaps: Overlap[] }>;
 }
 
@@ -32,7 +33,7 @@ const searches = new WeakMap<DisruptionBudget[], Searches>();
 function searchesIn(budgets: DisruptionBudget[]): Searches {
   const known = searches.get(budgets);
   if (known) return known;
-  const evicting = budgets.flatMap(({ status }) => Object.keys(status?.disruptedPods ?? {}));
+  const evicting = budgets.flatMap(({ status }) => Object.entries(status?.disruptedPods ?? {}));
   const fresh: Searches = { evicting, bySet: new Map() };
   searches.set(budgets, fresh);
   return fresh;
@@ -68,9 +69,12 @@ export function budgetsOf(cache: Cache, set: StatefulSet, pods: Pod[]): Omit<Obs
   return { own: own && budgetView(own), foreign, matching: matching.length };
 }
 
+/** A budget lists evictions by name, so one from before a pod's creation was of its predecessor. */
 export const podsGoingAway = (cache: Cache): string[] => [
   ...cache.terminatingPods(),
-  ...searchesIn(cache.budgets.all()).evicting,
+  ...searchesIn(cache.budgets.all()).evicting.flatMap(([name, at]) =>
+    new Date(at) < new Date(cache.pods.get(name)?.metadata?.creationTimestamp ?? 0) ? [] : name,
+  ),
 ];
 
 /** The set has a budget from dbops, which may still allow an eviction. */

@@ -6,7 +6,9 @@ import type { Excuse } from './excuses.js';
 export class Batch {
   /** By pod: the UID that a step of this attempt has taken. */
   private readonly taken = new Map<string, string>();
-  /** Those of them whose step has not been said to be over. */
+  /** By pod: the UID that it had when its step began, until the step has taken it. */
+  private readonly announced = new Map<string, string | undefined>();
+  /** The pods taken whose step has not been said to be over. */
   private readonly inHand = new Set<string>();
   /** Sets in which a pod of this attempt has soaked. */
   private readonly proven = new Set<string>();
@@ -18,9 +20,15 @@ export class Batch {
     });
   }
 
-  join(pod: string) {
-    if (this.limit === 1) return;
-    this.taken.set(pod, this.world.cluster.kubelet.lives.get(pod)!.uid);
+  announce(pod: string) {
+    this.announced.set(pod, this.world.cluster.kubelet.lives.get(pod)?.uid);
+  }
+
+  /** With no `uid`: someone else may have deleted the pod just as its step was about to, and the step goes on. */
+  join(pod: string, uid = this.announced.get(pod)) {
+    if (this.limit === 1 || !uid) return;
+    this.announced.delete(pod);
+    this.taken.set(pod, uid);
     this.inHand.add(pod);
   }
 

@@ -30,6 +30,8 @@ type PodFacts = Record<'ready' | 'member' | 'serves' | 'leads', Fact>;
 export class Facts {
   readonly split = new Fact();
   readonly chartAllows = new Fact();
+  /** When a set's count last changed. */
+  countChangedAt = 0;
   /** By UID: pods that the agent has let go. */
   readonly released = new Set<string>();
   /** By UID: pods whose eviction dbops's own budget has granted. */
@@ -43,6 +45,8 @@ export class Facts {
     cluster.on('changed', () => this.look());
     cluster.api.listeners.push(({ kind, name, before, after }: Json) => {
       if (kind === 'pods' && !before && after.metadata.labels['controller-revision-hash']) this.of(name);
+      if (kind === 'statefulsets' && before?.spec.replicas !== after?.spec.replicas)
+        this.countChangedAt = cluster.time.now;
       // A granted eviction shows only in the budget that granted it.
       if (kind === 'poddisruptionbudgets' && !after) this.evicted.clear();
     });
@@ -70,6 +74,10 @@ export class Facts {
   /** The same for the budget, which stays as it is whenever the agent cannot write it. */
   unpriced(at: number) {
     return this.tooRecent(at, POLL_MS, 'not yet polled', () => true);
+  }
+
+  isEvicted(pod: string) {
+    return this.evicted.has(this.cluster.kubelet.lives.get(pod)?.uid ?? '');
   }
 
   /** It is going away, and dbops itself has agreed to that. */
@@ -102,7 +110,10 @@ export class Facts {
       const member = stays && database.isCaughtUp(pod);
       this.note(facts.ready, stays && life.ready);
       this.note(facts.member, member);
-      this.note(facts.serves, stays && life.ready && (member || !setup.database));
+      const lacking = [facts.ready, ...(setup.database ? [facts.member] : [])].filter(({ holds }) => !holds);
+      this.note(facts.serves, lacking.length === 0);
+      // The two are read a moment apart, so a pod that lost one just as it gained the other may have seemed to serve.
+      if (lacking.length > 0) facts.serves.since = Math.min(...lacking.map(({ since }) => since));
       this.note(facts.leads, database.ledBy(pod).length > 0 || database.leader === pod);
     }
     // With no member of the cluster left to ask, a stranger cannot be told from one.

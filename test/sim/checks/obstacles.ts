@@ -24,11 +24,18 @@ export function obstacleIn(world: World): Obstacle | undefined {
   // Each waits for the other, since either may be what keeps the quorum.
   const lagging = lives.filter(({ does, stuck }) => stuck || does.syncMs === Infinity);
   if (lagging.length > 1) return 'lagging members';
-  const unready = lives.some(
-    ({ name, image, ready, does }) => isBad(image) && (!ready || !!does.crashMs) && database.isUp(name),
-  );
+  const isUnreadyVoter = (pod: string) =>
+    lives.some(
+      ({ name, image, ready, does }) =>
+        name === pod && isBad(image) && (!ready || !!does.crashMs) && database.isUp(pod),
+    );
+  const unready = pods.some(isUnreadyVoter);
   if (unready && lagging.some(({ ready }) => ready)) return 'lagging members';
   const quorate = database.groups.some(({ voters, need }) => voters.filter((pod) => database.isUp(pod)).length >= need);
-  if (unready && quorate && pods.some((pod) => !api.get('pods', pod))) return 'unready voter';
+  // Under OrderedReady, a pod above one that is not Ready would not be created again either.
+  const isAboveUnready = (pod: string) =>
+    setup.management === 'OrderedReady' && pods.slice(0, pods.indexOf(pod)).some(isUnreadyVoter);
+  const staysAway = (pod: string) => !api.get('pods', pod) || (!database.isUp(pod) && isAboveUnready(pod));
+  if (unready && quorate && pods.some(staysAway)) return 'unready voter';
   return undefined;
 }

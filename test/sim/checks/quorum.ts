@@ -54,6 +54,9 @@ export function watchEvictions(world: World) {
       // A budget counts a pod from the moment that it turns Ready, and only from then on can a poll correct that.
       return facts.unpriced(Math.max(member.since, ready.since));
     };
+    // Kubernetes lets such a pod go by the last count of healthy pods, and that no budget can keep from a second eviction.
+    const afterEviction = cluster.database.voters.some((other) => facts.isEvicted(other));
+    const uncounted = !own.ready.holds && isFresh(own.ready.since) && afterEviction && 'stale budget status';
     const noSpare = stale && cluster.database.voters.length <= 2 && 'stale budget status';
     check(
       world,
@@ -61,7 +64,9 @@ export function watchEvictions(world: World) {
       'evicted',
       why,
       noSpare,
-      facts.unseen(own.member.since),
+      uncounted,
+      // Only a poll shows that a pod which is not Ready has come to vote.
+      own.ready.holds ? facts.unseen(own.member.since) : facts.unpriced(own.member.since),
       facts.unpinned.has(setOf(pod)) && 'no webhook',
     );
     if (!stale) facts.evicted.add(cluster.kubelet.lives.get(pod)!.uid);

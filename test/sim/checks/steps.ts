@@ -38,6 +38,8 @@ export class Steps {
   private readonly begunAt = new Map<string, number>();
   /** A pod's deletion can carry no precondition on its set, so it may cross someone else's write. */
   private editedAt = 0;
+  /** It may also cross a write in which a policy engine has changed the template. The pod then comes back outdated. */
+  private rewrittenAt = 0;
   private readonly rights: Rights;
   private readonly counts = new Map<string, number>();
 
@@ -63,7 +65,11 @@ export class Steps {
   /** An Event must not lay a step's own work on someone else. */
   onEvent({ reason, message }: Json) {
     const pod = /\bdb-\d+/.exec(message)?.[0];
-    if (pod && /^Replacing /.test(message)) this.begunAt.set(pod, this.world.now);
+    if (pod && /^Replacing /.test(message)) {
+      this.begunAt.set(pod, this.world.now);
+      this.batch.announce(pod);
+    }
+    if (pod && reason === 'PodReleased') this.batch.join(pod);
     // An eviction may take a pod just as its step was about to, and the step then goes on with the new one.
     if (pod && (/^(Checking|Adding) /.test(message) || reason === 'PodReleased')) this.unfinished.add(pod);
     // Its step is given up before the new pod exists, which may then come back as it was.
@@ -72,6 +78,10 @@ export class Steps {
     if (pod && (reason === 'StepDone' || reason === 'StepAbandoned')) this.batch.leave(pod);
     if (pod && /someone else has removed/i.test(message) && this.stepped.has(pod))
       this.world.violate('false report', `a step took ${pod}, and the agent says: ${message}`);
+  }
+
+  isUnfinished(pod: string) {
+    return this.unfinished.has(pod);
   }
 
   private unseen({ since }: { since: number }) {
@@ -126,7 +136,8 @@ export class Steps {
     if (planned || wasInStep) this.unfinished.add(name);
     if (this.named.has(uid)) this.replaced.delete(name);
     if (planned && this.replaced.has(name)) world.judge('promise 1', `${name} was replaced twice`, edited);
-    this.replaced[planned && !edited && !this.named.has(uid) ? 'add' : 'delete'](name);
+    const crossed = edited ?? facts.unseen(this.rewrittenAt);
+    this.replaced[planned && !crossed && !this.named.has(uid) ? 'add' : 'delete'](name);
   }
 
   private onSetWrite(change: Change) {
@@ -144,6 +155,7 @@ export class Steps {
     if (changed) this.batch.reset(name);
     // A bad image is as bad under the name that a policy engine gives it.
     if (!before || !after || plainImageOf(before) !== plainImageOf(after)) forget(this.sacrificed);
+    else if (changed) this.rewrittenAt = this.world.now;
     if (!before && by === 'helm' && partitionOf(after) < after.spec.replicas) unpinned.add(name);
     if (!before || !after) return;
     if (by === 'helm' || by === 'release') {
@@ -219,7 +231,7 @@ export class Steps {
       // Replacing a pod that does not serve is a repair, which takes nothing from the clients.
       if (serves.holds) this.checkLoad(pod, how, set, always ?? this.unseen(serves));
     }
-    if (how === 'replaced' && life.image !== imageOf(set.spec.template)) this.batch.join(pod);
+    if (how === 'replaced' && life.image !== imageOf(set.spec.template)) this.batch.join(pod, life.uid);
     this.traffic.reset();
   }
 
@@ -264,7 +276,7 @@ export class Steps {
       complain(
         'quota',
         'though the quota would refuse its successor',
-        facts.unseen(quota.changedAt, TRIAL_MS) && 'recent dry run',
+        facts.unseen(quota.shrankAt, TRIAL_MS) && 'recent dry run',
       );
     if (how === 'replaced' && !always && !this.named.has(this.cluster.kubelet.lives.get(pod)!.uid))
       this.checkSoak(pod, set, together);

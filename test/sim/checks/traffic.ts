@@ -94,8 +94,11 @@ export class Traffic {
     this.world.judge(
       'last server',
       `${pod} was excluded at ${name}, which used no other`,
-      facts.unseen(Math.max(proxy.upsetAt, ...changes)),
+      facts.unseen(Math.max(proxy.upsetAt, facts.countChangedAt, ...changes)),
       options.routes === 'followers' && members.length <= 2 && 'only follower',
+      (facts.split.holds || facts.unseen(facts.split.since)) &&
+        this.world.steps.isUnfinished(pod) &&
+        'split in mid-step',
     );
   }
 

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { KubeError, type DeleteOptions, type Patch, type WriteOptions } from '../../../shared/kube/api.js';
 import { selects } from './selectors.js';
-import type { Timeline } from './timeline.js';
+import { stamp, type Timeline } from './timeline.js';
 
 export type Json = ReturnType<typeof JSON.parse>;
 
@@ -66,7 +66,7 @@ export class ApiServer {
     const { name = `${given.metadata.generateName}${this.version}` } = given.metadata;
     const object = this.admit({ by, kind, after: { ...given, metadata: { ...given.metadata, name } } });
     if (this.get(kind, name)) throw new KubeError(409, `${kind} "${name}" already exists`);
-    const creationTimestamp = new Date(this.time.now - (this.time.now % 1000)).toISOString();
+    const creationTimestamp = stamp(this.time.now);
     const metadata = { ...object.metadata, uid: `uid-${this.version}`, generation: 1, creationTimestamp };
     return dryRun ? { ...object, metadata } : this.store(by, kind, name, { ...object, metadata });
   }

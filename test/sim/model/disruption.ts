@@ -2,6 +2,7 @@ import type { Json } from './api-server.js';
 import type { Cluster } from './cluster.js';
 import { isAvailable, isEnding, isReady, ownerOf } from './objects.js';
 import { selects } from './selectors.js';
+import { stamp } from './timeline.js';
 
 const BUDGETS = 'poddisruptionbudgets';
 const RESYNC_MS = 10_000;
@@ -10,6 +11,8 @@ const RESYNC_MS = 10_000;
 export class Disruption {
   stalledUntil = 0;
   private queued = false;
+  /** By UID: the pods whose eviction a budget has counted. */
+  private readonly granted = new Set<string>();
 
   constructor(private readonly cluster: Cluster) {
     cluster.api.listeners.push(({ kind, by, before, after }) => {
@@ -45,8 +48,9 @@ export class Disruption {
       api.setStatus('eviction', BUDGETS, metadata.name, {
         ...status,
         disruptionsAllowed: status.disruptionsAllowed - 1,
-        disruptedPods: { ...status.disruptedPods, [name]: pod.metadata.uid },
+        disruptedPods: { ...status.disruptedPods, [name]: stamp(this.cluster.time.now) },
       });
+      this.granted.add(pod.metadata.uid);
     }
     this.cluster.emit('evicted', name, budget);
     const remove = () => {
@@ -62,7 +66,7 @@ export class Disruption {
     const { api } = this.cluster;
     const pods = api.list('pods', spec.selector);
     const disrupted = pods.filter(
-      (pod) => !isEnding(pod) && status?.disruptedPods[pod.metadata.name] === pod.metadata.uid,
+      (pod) => !isEnding(pod) && status?.disruptedPods[pod.metadata.name] && this.granted.has(pod.metadata.uid),
     );
     const currentHealthy = pods.filter((pod) => isAvailable(pod) && !disrupted.includes(pod)).length;
     const owners = api.list('statefulsets').filter((set) => pods.some((pod) => ownerOf(pod)?.uid === set.metadata.uid));
@@ -75,7 +79,7 @@ export class Disruption {
       desiredHealthy,
       currentHealthy,
       disruptionsAllowed: expectedPods > 0 ? Math.max(0, currentHealthy - desiredHealthy) : 0,
-      disruptedPods: Object.fromEntries(disrupted.map((pod) => [pod.metadata.name, pod.metadata.uid])),
+      disruptedPods: Object.fromEntries(disrupted.map(({ metadata: { name } }) => [name, status.disruptedPods[name]])),
     });
   }
 }

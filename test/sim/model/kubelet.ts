@@ -1,6 +1,7 @@
 import type { Json } from './api-server.js';
 import type { Cluster } from './cluster.js';
 import { imageOf, isEnding, NEIGHBOUR, ownedBy, setOf } from './objects.js';
+import { stamp } from './timeline.js';
 
 /** What an image does. One that is not listed runs well. */
 export interface Behaviour {
@@ -47,8 +48,6 @@ export interface Life {
 }
 
 const BACKOFF_MS = 10_000;
-/** As on the wire, in whole seconds. */
-const stamp = (time: number) => new Date(time - (time % 1000)).toISOString();
 
 /** Runs the pods of StatefulSets and Jobs. */
 export class Kubelet {

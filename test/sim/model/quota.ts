@@ -14,19 +14,25 @@ const quantity = (resource: string, amount: number) => `${amount}${resource === 
 /** The ResourceQuota `cap`, its controller, and the admission plugin that enforces it. */
 export class Quota {
   limits: Limits = {};
-  changedAt = 0;
+  /** When the room for a set's pods may last have become less. */
+  shrankAt = 0;
 
   constructor(
     private readonly api: ApiServer,
     private readonly time: Timeline,
   ) {
-    api.listeners.push(({ kind, before, after }) => kind === 'pods' && !(before && after) && this.publish());
+    api.listeners.push(({ kind, by, before, after }) => {
+      if (kind !== 'pods' || (before && after)) return;
+      // A pod that is no StatefulSet's takes room too.
+      if (!before && by !== 'controller') this.shrankAt = time.now;
+      this.publish();
+    });
   }
 
   /** With no limits, it is deleted. */
   set(limits: Limits = {}) {
     this.limits = limits;
-    this.changedAt = this.time.now;
+    this.shrankAt = this.time.now;
     this.api.erase('admin', 'resourcequotas', 'cap');
     if (Object.keys(limits).length === 0) return;
     const hard = this.quantities((resource) => limits[resource]);

@@ -5,6 +5,9 @@ export interface Timer {
 
 export const EPOCH = Date.UTC(2030, 0, 1);
 
+/** As on the wire, in whole seconds. */
+export const stamp = (time: number) => new Date(time - (time % 1000)).toISOString();
+
 /** A tick runs only once no promise is left to settle. */
 const settle = () => new Promise<void>((resolve) => process.nextTick(resolve));
 

@@ -5,7 +5,7 @@ import type { Rollout } from '../../model/operation.js';
 import type { StepPlan } from '../../model/step.js';
 import { electingGroups } from '../../model/topology.js';
 import { limit, type WorkingTurn } from '../../model/turn.js';
-import { awaitsPeers, classify, hasPassed, isSuspect } from '../../safety/pod-state.js';
+import { awaitsPeers, classify, hasFailed, hasPassed, isSuspect, quorumNeedsRepairs } from '../../safety/pod-state.js';
 import { hasLostQuorum } from '../../safety/quorum.js';
 import { workingStrategy } from '../../strategies/index.js';
 import { CHECK, REPLACE } from '../../tasks/index.js';
@@ -67,6 +67,12 @@ const isBeingReplacedByStep = (t: WorkingTurn, name: string): boolean =>
 const stillToReplace = (t: WorkingTurn, { revision }: Rollout): PodView[] =>
   outdated(t.obs, revision).filter(({ name }) => !isBeingReplacedByStep(t, name));
 
+/** An updated pod that is unwell, and not merely for want of the peers that the run has yet to repair. */
+function isInDoubt(t: WorkingTurn, pod: PodView): boolean {
+  if (!pod.ready) return !awaitsPeers(t, pod);
+  return hasFailed(t.memory, pod) || (isSuspect(t, pod) && !quorumNeedsRepairs(t));
+}
+
 /** A check or a repair. It comes before the order, and joins no batch. */
 function urgentStep(t: WorkingTurn, operation: Rollout): StepPlan | undefined {
   const { obs, memory } = t;
@@ -77,7 +83,7 @@ function urgentStep(t: WorkingTurn, operation: Rollout): StepPlan | undefined {
   );
 
   // Updated is not done: while such a pod is in doubt, no other is touched.
-  const doubtful = unjudged.find((pod) => (!pod.ready || isSuspect(t, pod)) && !awaitsPeers(t, pod));
+  const doubtful = unjudged.find((pod) => isInDoubt(t, pod));
   if (doubtful) return check(doubtful.index, 'it is updated, but has not passed its checks');
 
   const repair = nextRepair(t, old);
