@@ -4,7 +4,8 @@ import type { StatefulSet } from '../../shared/kube/api.js';
 import { ANNOTATION } from '../../shared/names.js';
 import { isOurs, ownersOf, PARTITION } from '../../shared/ownership.js';
 import type { Params, Result } from '../../shared/protocol/ops.js';
-import { annotationOf, isAdopted, ownStrategy, partitionOf, templateHash } from '../../shared/statefulset.js';
+import { isExposed } from '../../shared/set-write.js';
+import { annotationOf, isAdopted, ownStrategy, templateHash } from '../../shared/statefulset.js';
 import { isActive, isEnding, rolloutOf, stepsOf, type Run } from '../core/model/run.js';
 import { limit, type Note } from '../core/model/turn.js';
 import type { Lock } from '../journal/lock.js';
@@ -37,7 +38,7 @@ const wasReleasedAtStart = ({ record }: Run, set: StatefulSet | undefined): bool
 
 /** The controller is about to act on a template that the run has not planned for. */
 const mustPinAtOnce = (run: Run, set: StatefulSet): boolean =>
-  partitionOf(set) !== undefined && ![undefined, templateHash(set.spec?.template)].includes(rolloutOf(run)?.target);
+  isExposed(set) && ![undefined, templateHash(set.spec?.template)].includes(rolloutOf(run)?.target);
 
 /** Everything that pauses or stops a run from outside: a person, the loss of its lock, a journal that cannot be written. */
 export class RunStopper {
