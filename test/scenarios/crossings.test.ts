@@ -261,3 +261,16 @@ scenario(
     expect(s.cluster.api.get('poddisruptionbudgets', 'db').status.disruptedPods).toHaveProperty('db-2');
   },
 );
+
+scenario('a new agent does not include a pod that has replaced the one that soaked', { proxies: 1 }, async (s) => {
+  await s.ask(s.ann.rollout('v2'));
+  await s.reach(/db-2 is Ready/);
+  s.given('the proxy refuses to include', () => (s.cluster.proxies[0].refuses = 'include'));
+  await s.until(() => s.step?.phase === 'include');
+  s.killAgent({ downMs: 3000 });
+  await s.wait(100);
+  s.given('the proxy works again', () => (s.cluster.proxies[0].refuses = undefined));
+  s.world.edit({ image: 'unready' });
+  expect(await s.end()).toMatchObject({ result: 'failed' });
+  expect(s.cluster.proxies[0].excluded).toContain('db-2');
+});

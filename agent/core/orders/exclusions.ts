@@ -4,6 +4,7 @@ import { isOwnExclusion, type Exclusion } from '../model/memory.js';
 import { allProxies, knowsLeader, leads, memberIn, memberProblem, podNamed, slots } from '../model/observation.js';
 import type { Observation, ProxyView } from '../model/observation.js';
 import { isActive, rolloutOf, stepOn } from '../model/run.js';
+import { taskOf, type Step } from '../model/step.js';
 import type { ProxyOrder, Turn } from '../model/turn.js';
 import { soakTime } from '../safety/availability.js';
 import { hasPassed } from '../safety/pod-state.js';
@@ -29,6 +30,13 @@ export const needsIncluding = (proxy: ProxyView, exclusion: Exclusion): boolean 
 const isOnlyPod = ({ obs: { set }, run }: Turn, pod: string): boolean =>
   set?.replicas === 1 && slots(set).includes(pod) && stepOn(run, pod)?.kind !== 'add';
 
+/** The phase alone may be out of date: a turn that must first pin the set does not ask the step's tasks. */
+function hasSoaked(obs: Observation, step: Step): boolean {
+  const pod = podNamed(obs, step.pod);
+  if (!pod?.ready || pod.uid !== (taskOf(step, 'start')?.judged?.uid ?? pod.uid)) return false;
+  return step.phase === 'checks' || (step.phase === 'include' && !memberProblem(obs, step.pod));
+}
+
 /** Whether an excluded pod should get requests again. */
 function mayReturn(t: Turn, { pod: name, failed, breached }: Exclusion): boolean {
   const { obs, run } = t;
@@ -36,7 +44,7 @@ function mayReturn(t: Turn, { pod: name, failed, breached }: Exclusion): boolean
   const pod = podNamed(obs, name);
   // Its eviction is granted, and has yet to show.
   if (pod && obs.leaving.includes(name)) return false;
-  if (step) return step.phase === 'include' || step.phase === 'checks';
+  if (step) return hasSoaked(obs, step);
   // A place that the set no longer has is cleared too, or it would be found excluded when it is next used.
   if (!pod) return !obs.set || !slots(obs.set).includes(name);
   if (pod.uid === breached) return false;
