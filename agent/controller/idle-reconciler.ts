@@ -1,6 +1,7 @@
 import type { StatefulSet } from '../../shared/kube/api.js';
 import { ANNOTATION } from '../../shared/names.js';
 import { isOurs, ownersOf, PARTITION } from '../../shared/ownership.js';
+import type { Policy } from '../../shared/policy/schema.js';
 import { isSameJson } from '../../shared/same-json.js';
 import { annotationOf } from '../../shared/statefulset.js';
 import { keepPin, wantsAutoRun } from '../core/idle.js';
@@ -60,7 +61,7 @@ export class IdleReconciler {
     const [operator] = adoption.adopted ? checkOwner(seen) : [];
     if (operator) return this.stopPolling({ reason: 'ControlledByOperator', message: operator.message });
 
-    const pinError = journal.reserved ? undefined : await this.keepPin();
+    const pinError = journal.reserved ? undefined : await this.keepPinOn(set, seen, journal, adoption.policy);
     if (!journal.reserved && (await followBetweenRuns(this.ctx, this.recorder))) return 0;
     await this.remember(set, journal, adoption);
     const pollsProxies = this.proxies.poll(set, adoption.adopted ? adoption.policy.proxies : []);
@@ -95,7 +96,15 @@ export class IdleReconciler {
     const journal = forSetUid(this.recorder.journal, set.metadata?.uid);
     if (journal.former) return undefined;
     const { policy } = adoptionOf(set, journal.adoption);
-    const obs = observeCached(this.ctx, { set, journal, policy });
+    return this.keepPinOn(set, observeCached(this.ctx, { set, journal, policy }), journal, policy);
+  }
+
+  private async keepPinOn(
+    set: StatefulSet,
+    obs: LiveObservation,
+    journal: Journal,
+    policy: Policy,
+  ): Promise<string | undefined> {
     const stale = annotationOf(set, ANNOTATION.run) !== undefined && !isActive(journal.run);
     const action = keepPin(obs, journal.memory, stale) ?? (stale ? { kind: 'unmark' as const } : undefined);
     this.contested = action?.kind === 'pin' ? this.giveUpPin(set, obs) : undefined;

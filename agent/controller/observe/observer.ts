@@ -97,7 +97,7 @@ export class Observer {
     const jobName = run && jobOf(run);
     // While orders are outstanding, the turn that undoes them asks the proxies, and its answers stand.
     const kept = hasOrders(journal.memory) ? this.polled : NOTHING_POLLED;
-    const [database, views, job, volumes] = await Promise.all([
+    const [database, views, job, volumes, isStuck] = await Promise.all([
       set && this.database.observe(set, policy.engine),
       proxies ? this.pollProxies(request, cluster) : kept,
       jobName === undefined ? undefined : observeJob(this.ctx, jobName),
@@ -117,7 +117,7 @@ export class Observer {
       samples,
     };
     const templateTooLarge = isTooLarge(set?.spec?.template, request);
-    return { ...cluster, ...this.causes.explain(set, pods), ...this.polled, templateTooLarge };
+    return { ...cluster, ...(isStuck && this.causes.explain(set, pods)), ...this.polled, templateTooLarge };
   }
 
   /** The other StatefulSets in which the database had members when it was last asked. */
