@@ -274,3 +274,39 @@ scenario('a new agent does not include a pod that has replaced the one that soak
   expect(await s.end()).toMatchObject({ result: 'failed' });
   expect(s.cluster.proxies[0].excluded).toContain('db-2');
 });
+
+scenario('a scale is refused while a pod of an aborted rollout is about to come back as it was', {}, async (s) => {
+  await s.ask(s.ann.rollout('v2'));
+  await s.reach(/db-1 is Ready/);
+  await s.ask(s.ann.control('abort'));
+  await s.until(() => s.run.result);
+  s.given('db-0 is deleted, and the controller is slow', () => {
+    s.cluster.controller.stalledUntil = s.world.now + 5000;
+    s.cluster.api.delete('fault', 'pods', 'db-0');
+  });
+  await s.wait(1000);
+  expect((await s.ask(s.ann.scale(4))).refused).toMatch(/db-3 would start on revision db-v2/);
+});
+
+scenario('a scale after a rollout that was aborted in its last soak outlasts a failed probe', {}, async (s) => {
+  await s.ask(s.ann.rollout('v2'));
+  await s.reach(/db-0 is Ready/);
+  await s.ask(s.ann.control('abort'));
+  await s.until(() => s.run.result);
+  await s.ask(s.ann.scale(4));
+  await s.reach(/Adding db-3/);
+  s.given('db-1 fails its probe', () => s.kubelet.failProbe('db-1', 3000));
+  expect(await s.end()).toMatchObject({ result: 'succeeded' });
+});
+
+scenario(
+  'a rewrite that keeps the new revision from being recorded is warned of',
+  { adopted: true, policy: { rollout: { order: 'leader-last' } } },
+  async (s) => {
+    await s.ask(s.ann.rollout('v2'));
+    await s.reach(/db-0 is Ready/);
+    s.given('a webhook rewrites images', () => (s.cluster.rewritesImages = true));
+    await s.end();
+    expect(s.events('TemplateRewritten').at(-1)?.message).toMatch(/evicted comes back on revision db-v1$/);
+  },
+);

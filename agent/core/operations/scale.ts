@@ -66,20 +66,24 @@ function nextStep({ obs, memory, work }: WorkingTurn, { replicas: goal }: Scale)
   return goal > replicas ? add(replicas) : undefined;
 }
 
+/** Before the run, every pod must be there and Ready. In mid-run the gates see to that, and wait for one that is not. */
+function allRun(obs: LiveObservation, revision: string, when: 'before' | 'mid-run'): boolean {
+  const pods = slots(obs.set).map((name) => podNamed(obs, name));
+  return when === 'before'
+    ? pods.length > 0 && pods.every((pod) => pod?.ready && pod.revision === revision)
+    : pods.length > 0 && pods.every((pod) => (pod?.revision ?? revision) === revision);
+}
+
 /** Why no pod may be created in this place: it would start on a template that a rollout has stopped at. */
-function rejectedTemplate({ obs: { set, pods }, memory }: LiveTurn, index: number): string | undefined {
+function rejectedTemplate({ obs, memory }: LiveTurn, index: number, when: 'before' | 'mid-run'): string | undefined {
+  const { set } = obs;
   if (index < set.replicas) return undefined;
   const revision = strategyOf(set).revisionOfNewPod(set, index);
   const known = memory.revisions.find(
     (entry) => entry.revision === revision || (entry.template === set.hash && revision === set.updateRevision),
   );
   // A rollout that was cut short only in its last soak has left every pod on the template, and serving.
-  if (
-    known?.verdict === 'interrupted' &&
-    (set.observed || known.revision === revision) &&
-    pods.length > 0 &&
-    pods.every((pod) => pod.ready && pod.revision === revision)
-  )
+  if (known?.verdict === 'interrupted' && (set.observed || known.revision === revision) && allRun(obs, revision, when))
     return undefined;
   // Until the controller has seen the template, the set's status names the revision before it.
   const what = set.observed || known?.revision === revision ? `revision ${revision}` : "the set's template";
@@ -98,7 +102,7 @@ function superviseStep(t: WorkingTurn, { kind, index }: Pick<Step, 'kind' | 'ind
   if (kind === 'remove' && index < set.replicas && set.deletesVolumes.whenScaled) {
     return halt({ reason: 'VolumesAtRisk', message: 'the retention policy would now delete volumes on a shrink' });
   }
-  const message = kind === 'add' ? rejectedTemplate(t, index) : undefined;
+  const message = kind === 'add' ? rejectedTemplate(t, index, 'mid-run') : undefined;
   return message ? halt({ reason: 'TemplateRejected', message }, () => rejectedTemplateRemedy(set.name)) : undefined;
 }
 
@@ -181,7 +185,7 @@ function checkPods(t: WorkingTurn, { replicas }: Scale, added: string[]): Findin
       ),
     );
   }
-  const rejected = added.map((pod) => rejectedTemplate(t, indexOf(set, pod))).find(Boolean);
+  const rejected = added.map((pod) => rejectedTemplate(t, indexOf(set, pod), 'before')).find(Boolean);
   if (rejected) findings.push(blocker('template', `${rejected}.`, rejectedTemplateRemedy(set.name)));
   return findings;
 }

@@ -51,9 +51,10 @@ export function finishRun(t: Turn, { since, result, summary }: StateOf<'finishin
   }
   if (obs.set?.mark === record.id && !refused) return act({ kind: 'unmark' });
 
-  const excluded = t.memory.orders.exclusions.map(({ pod }) => pod).join(', ');
   if (pending) warn(t, 'TidyIncomplete', `${pending}; the agent keeps trying`);
-  else if (excluded) tell(t, 'StillExcluded', `${excluded} stays excluded at the proxies until it is healthy`);
+  else
+    for (const { pod } of t.memory.orders.exclusions)
+      tell(t, 'StillExcluded', `${pod} stays excluded at the proxies until it is healthy`);
   run.record = { ...record, result, summary, endedAt: now };
   // The lock owns the Job, and takes it along.
   run.obsoleteJob = undefined;

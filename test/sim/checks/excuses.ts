@@ -10,6 +10,7 @@ export const EXCUSES = {
   'stale budget status': 'the disruption controller had yet to see that a pod was not Ready',
   'no webhook': "the controller acted on someone else's template before the agent could pin the set",
   'new policy engine': "a policy engine arrived between a write's dry run and the write",
+  'rewritten at the end': 'a policy engine kept the new revision from being recorded, and dbops warned of that',
   'no spare voter': 'the group needs every one of its members, which dbops says first',
   'blind repair': 'no pod was Ready and no member could be asked, so a repair could not know who still voted or led',
   'recent dry run': 'the quota shrank in the 2 s since the new pod was last tried',

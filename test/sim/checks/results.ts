@@ -234,7 +234,14 @@ export class Results {
     if (!set || edited || this.templates.at(-1)!.at > run.endedAt) return;
     const image = unmirrored(imageOf(set.spec.template));
     const old = slotsOf(set).find((pod) => unmirrored(kubelet.lives.get(pod)?.image ?? image) !== image);
-    if (old) this.world.violate('false success', `${run.id} succeeded, and ${old} is not on ${image}`);
+    const lastEvents = this.world.events.slice(this.world.events.findLastIndex(({ reason }) => reason === 'StepDone'));
+    const warned = lastEvents.some(({ message }) => /as the run ended.*comes back on revision/.test(message));
+    if (old)
+      this.world.judge(
+        'false success',
+        `${run.id} succeeded, and ${old} is not on ${image}`,
+        warned && 'rewritten at the end',
+      );
     if (this.world.cannotRun(image)) this.world.violate('false success', `${run.id} succeeded on ${image}`);
   }
 }

@@ -1,9 +1,11 @@
 // Admission has rewritten one of the run's own templates. What the server has stored then stands for that template.
+import type { RunResult } from '../../../../shared/run/record.js';
 import { diffTemplates } from '../../../../shared/template-diff.js';
 import { recordVerdict, verdictOn, type LastRollout, type SetMemory } from '../../model/memory.js';
 import type { SetView } from '../../model/observation.js';
 import type { Rollout } from '../../model/operation.js';
 import { command, tell, warn, type LiveTurn } from '../../model/turn.js';
+import { strategyOf } from '../../strategies/index.js';
 
 const MAX_CHANGE_LINES = 40;
 
@@ -36,10 +38,14 @@ export function useStoredTemplate(t: LiveTurn, operation: Rollout, from: string,
 }
 
 /** A webhook that came late has rewritten the template in one of the run's last writes. */
-export function warnIfRewritten(t: LiveTurn, { target }: Rollout): void {
+export function warnIfRewritten(t: LiveTurn, { target, revision }: Rollout, result: RunResult): void {
   const { set, templates } = t.obs;
   if (!isRewriteOf(set, target)) return;
-  const message = `An admission webhook changed the template as the run ended. No pod restarts for that until ${command('rollout', set.name)}`;
+  const risk =
+    result === 'succeeded' && strategyOf(set).keepsOldRevision(set) && set.currentRevision !== revision
+      ? `. Run that soon: until then, a pod that is deleted or evicted comes back on revision ${set.currentRevision}`
+      : '';
+  const message = `An admission webhook changed the template as the run ended. No pod restarts for that until ${command('rollout', set.name)}${risk}`;
   warn(t, 'TemplateRewritten', message, { lines: diffTemplates(templates[target] ?? set.template, set.template) });
 }
 

@@ -163,7 +163,7 @@ export const rollout: OperationRules<Rollout> = {
 
   onEnd(t, operation, result, summary) {
     const { run, memory } = t;
-    if (hasOwnSet(t)) warnIfRewritten(t, operation);
+    if (hasOwnSet(t)) warnIfRewritten(t, operation, result);
     const { goal, target, previous, revision, backedUp, remediation } = operation;
     if (remediation && result === 'failed') operation.remediated = 'failed';
     // A retry takes up what the caller wanted, not the remediation.
