@@ -66,8 +66,9 @@ export function previousTemplate(past: Past, goal: string): PodTemplate | undefi
   const { set } = past.obs;
   // With pods away, the revision that the controller last saw on all of them is still a way back.
   const completed = past.revisions.filter(({ name }) => name === set.currentRevision && running.length < set.replicas);
-  // Or the template of an undo that was cut short before it reached a pod.
-  const returnedTo = last?.kind === 'rollback' ? [{ hash: last.goal, template: templates[last.goal] }] : [];
+  // Or the template of an undo that was cut short before it reached a pod. If that one failed, the one before it.
+  const undone = last?.kind === 'rollback' && (verdictOn(memory, last.goal) === 'failed' ? last.previous : last.goal);
+  const returnedTo = undone ? [{ hash: undone, template: templates[undone] }] : [];
   const count = (hash: string): number => running.filter((revision) => revision.hash === hash).length;
   const isInterrupted = (hash: string): number => Number(verdictOn(memory, hash) === 'interrupted');
   return [...running, ...completed, ...returnedTo]

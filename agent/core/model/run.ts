@@ -16,7 +16,7 @@ const workingState = z.object({
   /** Disruptive steps that are done, and whether the run has had its pause after `pauseAfter` of them. */
   completed: z.int(),
   pausedForCanary: z.boolean().optional(),
-  /** No pod was Ready when the work began, or quorum was lost, so the outage is not its doing. */
+  /** No pod was Ready, or quorum was lost, before the work had replaced a pod. So the outage is not its doing. */
   beganInOutage: z.boolean().optional(),
   blockedSince: time.optional(),
   conflictSince: time.optional(),

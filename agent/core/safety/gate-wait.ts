@@ -14,7 +14,8 @@ export function waitAtGate(t: WorkingTurn, pod: string, { gate, message }: ShutG
   // A step in another part of the database shuts other gates too, while its pod is away.
   const unlimited = gate === 'foreign-budget' || gate === 'window' || siblingAtWork(t) !== undefined;
   work.blockedSince = unlimited ? undefined : (work.blockedSince ?? now);
-  const allowed = limit(t, 'readyTimeout') + t.obs.set.minReadyMs;
+  // The controller may be creating or replacing the pods one after another, each once the last has become Available.
+  const allowed = limit(t, 'readyTimeout') + t.obs.set.minReadyMs * Math.max(1, t.obs.set.replicas);
   const until = work.blockedSince === undefined ? undefined : due(t, work.blockedSince, allowed);
   if (until === undefined || now < until) {
     const opening = isClosingBudget(t, pod, gate) ? `closing the budget before ${pod} goes` : `${pod} must wait`;

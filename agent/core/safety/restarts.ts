@@ -15,6 +15,12 @@ export const restartsDue = (pod: PodView): number => pod.restarts + (pod.crash?.
 export const restartsAtStart = ({ ready, restarts, crash, createdAt }: PodView): number =>
   ready && crash && crash.at - createdAt < STARTUP_MS ? restarts : 0;
 
+/** The outdated pods that have crashed in the last minute, and more often than their start allows. */
+export const justCrashed = ({ obs, run, now }: LiveTurn): string[] =>
+  outdated(obs, targetRevision(run))
+    .filter(({ restarts, crash }) => crash && now - crash.at < 60_000 && restarts > run.policy.rollout.startupRestarts)
+    .map(({ name }) => name);
+
 const oldPodsThatRestarted = (t: LiveTurn): PodView[] =>
   outdated(t.obs, targetRevision(t.run)).filter((pod) => restartsAtStart(pod) > 0);
 

@@ -70,6 +70,8 @@ function completeStep(t: WorkingTurn, step: Step): Outcome {
     delete exclusionOf(t, pod.name)?.failed;
     delete exclusionOf(t, pod.name)?.breached;
   }
+  // A pod that is later added under that name is a new member.
+  if (step.kind === 'remove') delete memory.pods[step.pod];
   const took = pod ? ` (${formatDuration(now - step.startedAt)})` : '';
   const result = step.kind === 'replace' && !rolloutOf(t.run) ? 'is restarted' : RESULTS[step.kind];
   tell(t, 'StepDone', `${step.pod} ${result}${took}`, { pod: step.pod });

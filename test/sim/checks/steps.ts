@@ -80,10 +80,6 @@ export class Steps {
       this.world.violate('false report', `a step took ${pod}, and the agent says: ${message}`);
   }
 
-  isUnfinished(pod: string) {
-    return this.unfinished.has(pod);
-  }
-
   private unseen({ since }: { since: number }) {
     return this.facts.unseen(since);
   }
@@ -133,7 +129,7 @@ export class Steps {
     // After a release, the controller may take the pod that a step had drained and was about to delete.
     const bornAt = this.cluster.kubelet.lives.get(name)?.bornAt ?? Infinity;
     const wasInStep = withdrawn && by === 'controller' && (this.begunAt.get(name) ?? -1) > bornAt;
-    if (planned || wasInStep) this.unfinished.add(name);
+    if (wasInStep) this.unfinished.add(name);
     if (this.named.has(uid)) this.replaced.delete(name);
     if (planned && this.replaced.has(name)) world.judge('promise 1', `${name} was replaced twice`, edited);
     const crossed = edited ?? facts.unseen(this.rewrittenAt);
@@ -232,6 +228,7 @@ export class Steps {
       if (serves.holds) this.checkLoad(pod, how, set, always ?? this.unseen(serves));
     }
     if (how === 'replaced' && life.image !== imageOf(set.spec.template)) this.batch.join(pod, life.uid);
+    if (how === 'replaced') this.unfinished.add(pod);
     this.traffic.reset();
   }
 

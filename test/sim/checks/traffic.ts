@@ -61,6 +61,8 @@ export class Traffic {
         world.options.routes && facts.unseen(facts.of(pod).leads.since),
         waited && 'drain timed out',
         this.timedOut(proxy),
+        // The Event that says so is lost if the agent dies just then.
+        how === 'evicted' && this.wasWaitedOut(proxy) && 'left to the budget',
       );
     }
   }
@@ -96,9 +98,7 @@ export class Traffic {
       `${pod} was excluded at ${name}, which used no other`,
       facts.unseen(Math.max(proxy.upsetAt, facts.countChangedAt, ...changes)),
       options.routes === 'followers' && members.length <= 2 && 'only follower',
-      (facts.split.holds || facts.unseen(facts.split.since)) &&
-        this.world.steps.isUnfinished(pod) &&
-        'split in mid-step',
+      (facts.split.holds || facts.unseen(facts.split.since)) && 'split in mid-step',
     );
   }
 
@@ -121,12 +121,16 @@ export class Traffic {
     return this.world.policy.rollout?.onProxyTimeout !== 'halt';
   }
 
+  private timedOut(proxy: ProxyProcess) {
+    return this.continues && this.wasWaitedOut(proxy) && 'proxy timed out';
+  }
+
   /** It has failed until just now, and the step has waited for proxies as long as the policy says. */
-  private timedOut({ name }: ProxyProcess) {
+  private wasWaitedOut({ name }: ProxyProcess) {
     const { world } = this;
     const waited = world.now - (this.failingSince ?? Infinity) >= world.limit('proxyTimeout') - SLACK_MS;
     const failing = world.facts.unseen(this.failedAt.get(name) ?? 0, POLL_MS);
-    return this.continues && waited && failing && 'proxy timed out';
+    return waited && !!failing;
   }
 
   private named() {

@@ -44,6 +44,7 @@ export interface Life {
   readyChangedAt: number;
   bornAt: number;
   startedAt: Record<Container, number>;
+  endedAt: Record<Container, number>;
   ending: boolean;
 }
 
@@ -73,6 +74,7 @@ export class Kubelet {
     const life = this.lives.get(name);
     if (!life?.up[container]) return;
     life.up[container] = false;
+    life.endedAt[container] = this.cluster.time.now;
     if (container === 'db') life.warm = life.synced = life.stuck = false;
     if (!usual) this.crashes.push({ pod: name, at: this.cluster.time.now, until: this.cluster.time.now + downMs });
     this.publish(life);
@@ -126,6 +128,7 @@ export class Kubelet {
       readyChangedAt: cluster.time.now,
       bornAt: cluster.time.now,
       startedAt: { db: 0, sidecar: 0 },
+      endedAt: { db: 0, sidecar: 0 },
       ending: false,
     };
     this.lives.set(name, life);
@@ -172,10 +175,13 @@ export class Kubelet {
 
   private publish(life: Life) {
     const { api } = this.cluster;
+    const endOf = (name: Container) => ({ reason: 'Error', exitCode: 1, finishedAt: stamp(life.endedAt[name]) });
     const stateOf = (name: Container) => {
       if (life.up[name]) return { running: { startedAt: stamp(life.startedAt[name]) } };
       if (life.does.unpullable) return { waiting: { reason: 'ErrImagePull', message: `${life.image} is not found` } };
-      return life.restarts[name] > 0 ? { waiting: { reason: 'CrashLoopBackOff' } } : { terminated: { exitCode: 1 } };
+      return life.restarts[name] > 0
+        ? { waiting: { reason: 'CrashLoopBackOff' } }
+        : { terminated: { exitCode: 1, finishedAt: endOf(name).finishedAt } };
     };
     const lastTransitionTime = stamp(life.readyChangedAt);
     const status = {
@@ -187,7 +193,7 @@ export class Kubelet {
         ready: name === 'db' ? life.ready || (life.warm && !life.up.sidecar) : life.up.sidecar,
         restartCount: life.restarts[name],
         state: stateOf(name),
-        lastState: life.restarts[name] > 0 ? { terminated: { reason: 'Error', exitCode: 1 } } : undefined,
+        lastState: life.restarts[name] > 0 ? { terminated: endOf(name) } : undefined,
       })),
     };
     this.cluster.after(10, () => {

@@ -5,8 +5,10 @@ import type { Rollout } from '../../model/operation.js';
 import type { StepPlan } from '../../model/step.js';
 import { electingGroups } from '../../model/topology.js';
 import { limit, type WorkingTurn } from '../../model/turn.js';
+import { exclusionOf } from '../../orders/exclusions.js';
 import { awaitsPeers, classify, hasFailed, hasPassed, isSuspect, quorumNeedsRepairs } from '../../safety/pod-state.js';
 import { hasLostQuorum } from '../../safety/quorum.js';
+import { justCrashed } from '../../safety/restarts.js';
 import { workingStrategy } from '../../strategies/index.js';
 import { CHECK, REPLACE } from '../../tasks/index.js';
 import { isBeingReplaced } from '../../tasks/replace.js';
@@ -26,8 +28,13 @@ function nextRepair(t: WorkingTurn, old: PodView[]): StepPlan | undefined {
   const isServing = (pod: PodView): boolean => classify(t, pod) === 'serving';
   // A suspect that serves again could only wait at the gates for a sick member, and keep that from its turn.
   const allServe = old.every(isServing);
+  // One that a failed step has left excluded stays so until its turn, and a proxy may have no other route meanwhile.
+  const isLeftOut = (pod: PodView): boolean => pod.ready && exclusionOf(t, pod.name)?.failed === true;
+  // In an outage, a pod that keeps crashing is Ready in between.
+  const crashing = t.work.beganInOutage ? justCrashed(t) : [];
+  const isBroken = (pod: PodView): boolean => classify(t, pod) === 'broken' || crashing.includes(pod.name);
   const due = old.filter(
-    (pod) => classify(t, pod) === 'broken' || (isSuspect(t, pod) && (allServe || !isServing(pod))),
+    (pod) => isBroken(pod) || ((isSuspect(t, pod) || isLeftOut(pod)) && (allServe || !isServing(pod))),
   );
   // With quorum lost, a member that still runs may lack only its peers.
   const dead = hasLostQuorum(obs.database) ? due.find(({ name }) => memberIn(obs, name)?.health === 'down') : undefined;
@@ -38,7 +45,7 @@ function nextRepair(t: WorkingTurn, old: PodView[]): StepPlan | undefined {
   // Its step waits at the gates, until the pod is Ready or has turned out to need the repair first.
   const starting = old.find((lower) => lower.index < pod.index && !due.includes(lower) && !lower.ready);
   if (starting && !obs.set.parallel) return replace(starting);
-  const why = classify(t, pod) === 'broken' ? 'it is broken' : 'it did not pass its last step';
+  const why = isBroken(pod) ? 'it is broken' : 'it did not pass its last step';
   return replace(pod, `${why}, so it goes first`);
 }
 

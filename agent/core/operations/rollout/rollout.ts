@@ -12,9 +12,8 @@ import { act, due, halt, hasOwnSet, limit, waitFor } from '../../model/turn.js';
 import type { Action, LiveTurn, Outcome, Turn, WorkingTurn } from '../../model/turn.js';
 import * as checks from '../../safety/checks.js';
 import { haltOnUnfitTemplate } from '../../safety/downgrade.js';
-import { classify, hasFailed, isOutage, isSuspect } from '../../safety/pod-state.js';
+import { classify, hasFailed, isSuspect } from '../../safety/pod-state.js';
 import { checkProxies } from '../../safety/proxy-checks.js';
-import { hasLostQuorum } from '../../safety/quorum.js';
 import { checkStartupRestarts, failOnRestart } from '../../safety/restarts.js';
 import { strategyOf, workingStrategy } from '../../strategies/index.js';
 import { isBeingReplaced } from '../../tasks/replace.js';
@@ -24,6 +23,7 @@ import { checkBatches, checkStrategySwitch, describeBatches } from './batch-plan
 import { nextInBatch } from './batch.js';
 import { preflight, runTests } from './jobs.js';
 import { lagPatience, nextStep } from './order.js';
+import { noteOutage } from './outage.js';
 import { awaitTurn } from './queue.js';
 import { remediate } from './remediation.js';
 import { warnIfRewritten } from './rewritten.js';
@@ -54,18 +54,11 @@ function awaitsNewPod(t: WorkingTurn, step: Step): boolean {
   return isBeingReplaced(t, step) && (!pod || pod.uid === step.uid);
 }
 
-/** Pods of a template that has failed may be Ready between their crashes. */
-function isDown({ obs, memory }: WorkingTurn): boolean {
-  const failed = memory.revisions.flatMap(({ verdict, revision }) => (verdict === 'failed' ? [revision] : []));
-  const pods = obs.pods.map((pod) => ({ ...pod, ready: pod.ready && !failed.includes(pod.revision) }));
-  return isOutage({ ...obs, pods }) || hasLostQuorum(obs.database);
-}
-
 function supervise(t: WorkingTurn, operation: Rollout): Outcome | undefined {
   const { obs, work, memory } = t;
   if (obs.set.observed) operation.revision = obs.set.updateRevision;
   if (operation.revision === undefined) return awaitController(t);
-  work.beganInOutage ??= isDown(t);
+  noteOutage(t);
   const replaced = work.steps.find((step) => awaitsNewPod(t, step))?.pod;
   const strategy = workingStrategy(t);
   const pin = strategy.holdBack(obs, operation.revision, replaced) ?? strategy.letCreate(obs, operation.revision);

@@ -1,0 +1,86 @@
+// Cases that the simulator's seeds have found: a run meets what an earlier run, or a fault, has left behind.
+import { expect } from 'vitest';
+import { scenario } from './stage.js';
+
+scenario(
+  'a pod that came only after its step had failed goes first, so that the next rollout has a route',
+  { replicas: 2, proxies: 1, strategy: 'OnDelete', policy: { rollout: { readyTimeout: '1m' } } },
+  async (s) => {
+    await s.ask(s.ann.rollout('v2'));
+    await s.reach(/excludes db-1/);
+    s.given('the controller stalls', () => (s.cluster.controller.stalledUntil = s.world.now + 70_000));
+    expect(await s.end()).toMatchObject({ result: 'failed' });
+    await s.reach(/creates db-1/);
+    await s.wait(1000);
+    s.given('db-1 comes to lead', () => s.database.prefer('db-1'));
+    expect(await s.complete(s.ann.rollout('v3'))).toMatchObject({ result: 'succeeded' });
+  },
+);
+
+scenario(
+  'a gate waits for pods that minReadySeconds brings back one after another',
+  { replicas: 5, spec: { minReadySeconds: 60 }, policy: { rollout: { readyTimeout: '20s' } } },
+  async (s) => {
+    s.given('db-0 fails its probe, and db-3 is deleted', () => {
+      s.kubelet.failProbe('db-0', 2000);
+      s.cluster.after(100, () => s.cluster.api.delete('fault', 'pods', 'db-3'));
+    });
+    await s.wait(1000);
+    expect(await s.complete(s.ann.scale(4))).toMatchObject({ result: 'succeeded' });
+  },
+);
+
+scenario(
+  'pods that are Ready between their crashes are repaired together, with no blame on the good template',
+  { management: 'Parallel', strategy: 'OnDelete', readyNeedsLeader: true, policy: { rollout: { readyTimeout: '1m' } } },
+  async (s) => {
+    s.world.edit({ image: 'exiting' });
+    s.given('all pods are deleted', () =>
+      ['db-0', 'db-1', 'db-2'].forEach((pod) => s.cluster.api.delete('fault', 'pods', pod)),
+    );
+    await s.reach(/creates db-2/);
+    await s.until(() => [...s.kubelet.lives.values()].every(({ ready, restarts }) => ready && restarts.db > 0));
+    expect(await s.complete(s.ann.rollout('v2'))).toMatchObject({ result: 'succeeded' });
+  },
+);
+
+scenario(
+  'a pod is not suspect because one of its name was, before a scale removed it',
+  { database: false, startMs: 5000 },
+  async (s) => {
+    await s.ask(s.ann.rollout('v2'));
+    await s.reach(/creates db-2/);
+    await s.ask(s.ann.control('abort'));
+    await s.until(() => s.run.result);
+    await s.wait(10_000);
+    expect(await s.complete(s.ann.scale(2))).toMatchObject({ result: 'succeeded' });
+    expect(s.memory.pods).not.toHaveProperty('db-2');
+  },
+);
+
+scenario(
+  'after an undo that failed, a rollback goes to the template from before the undo',
+  { database: false, replicas: 1, policy: { upgrade: { remediation: { strategy: 'rollback' } } } },
+  async (s) => {
+    await s.complete(s.ann.rollout('v2'));
+    await s.ask(s.ann.undo());
+    await s.reach(/db-0 is Ready/);
+    s.given('db-0 crashes', () => s.kubelet.crash('db-0', 'db'));
+    expect(await s.end()).toMatchObject({ result: 'failed' });
+    expect(await s.complete(s.ann.rollout('crash'))).toMatchObject({ result: 'rolled-back' });
+    expect(s.images).toEqual(['v2']);
+  },
+);
+
+scenario(
+  'an undo does not blame a sound pod that loses Ready whenever its only peer crashes',
+  { replicas: 2, management: 'Parallel', readyNeedsLeader: true, policy: { rollout: { readyTimeout: '1m' } } },
+  async (s) => {
+    await s.ask(s.ann.rollout('exiting'));
+    await s.reach(/creates db-1/);
+    await s.ask(s.ann.control('abort'));
+    await s.until(() => s.run.result && s.kubelet.lives.get('db-1')!.ready);
+    await s.wait(100);
+    expect(await s.complete(s.ann.undo())).toMatchObject({ result: 'succeeded' });
+  },
+);
