@@ -84,3 +84,18 @@ scenario(
     expect(await s.complete(s.ann.undo())).toMatchObject({ result: 'succeeded' });
   },
 );
+
+scenario('a retried scale does not succeed while its learner cannot be asked', {}, async (s) => {
+  await s.ask(s.ann.scale(4));
+  await s.reach(/creates db-3/);
+  await s.ask(s.ann.control('abort'));
+  await s.until(() => s.run.result);
+  const retry = s.ann.retry();
+  await s.reach(/takes the lock/);
+  s.given('the login is refused', () => (s.database.loginRefused = true));
+  await s.ask(retry);
+  await s.wait(5000);
+  s.given('the login works', () => (s.database.loginRefused = false));
+  await s.until(() => s.run.result);
+  expect([s.run.result, s.database.members.get('db-3')]).toEqual(['succeeded', 'voter']);
+});

@@ -159,12 +159,13 @@ export class Person {
     return kube as Kube;
   }
 
-  private start(command: string, intent: object, flags: Json) {
+  private start(command: string, intent: Json, flags: Json) {
     const { world } = this;
     const { policy, skipGates = world.options.skipGates, ...rest } = flags;
     const shown = Object.keys(flags).length > 0 ? ` ${JSON.stringify(flags)}` : '';
     world.say(this.name, `$ ${command}${this.set === 'db' ? '' : ` (${this.set})`}${shown}`);
     const request = { intent, actor: this.name, policy: { ...world.policy, ...policy }, skipGates, ...rest };
+    if (this.mayPatch && intent.kind === 'undo') world.outcomes.note('takeover');
     return this.reported(async () => {
       const result = await this.request('reserve', request);
       const { plan, reservation } = result;

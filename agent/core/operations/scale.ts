@@ -230,6 +230,10 @@ export const scale: OperationRules<Scale> = {
   nextStep,
 
   complete(t, operation) {
+    // A member that cannot be asked may still be joining.
+    const last = memberIn(t.obs, slotName(t.obs.set, t.obs.set.replicas - 1));
+    if (last?.health === 'unknown' && !t.run.record.skippedGates.includes('members-healthy'))
+      return waitAtGate(t, t.obs.name, { gate: 'members-healthy', message: describeMember(last) });
     const [problem] = checkListed(t, operation);
     if (!problem) return finish(t, 'succeeded', `Scaled to ${t.obs.set.replicas}.`);
     return halt({ reason: 'MembershipUnchanged', message: problem.message.slice(0, -1) }, () => problem.remedy ?? '');

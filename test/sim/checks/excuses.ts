@@ -12,7 +12,7 @@ export const EXCUSES = {
   'new policy engine': "a policy engine arrived between a write's dry run and the write",
   'rewritten at the end': 'a policy engine kept the new revision from being recorded, and dbops warned of that',
   'no spare voter': 'the group needs every one of its members, which dbops says first',
-  'blind repair': 'no pod was Ready and no member could be asked, so a repair could not know who still voted or led',
+  'blind repair': 'no pod was Ready and no member could be asked, so a repair could not know their state',
   'recent dry run': 'the quota shrank in the 2 s since the new pod was last tried',
   'pod terminating': 'a pod that was terminating handed over without waiting for a proxy that had just failed',
   'only pod': 'a set of one pod, or a route to the leader of one voter, has nowhere else to send requests',

@@ -15,7 +15,7 @@ const FIXED_LIMITS = { Conflict: 10_000, HandoverFailed: 9000 };
 const JOURNAL_MS = 60_000;
 
 /** `fault`, `no journal`: something passing is wrong. The others are moments, or states that were seen at one. */
-type Kind = 'fault' | 'no journal' | 'abort' | 'count' | 'template' | 'obstacle' | 'sick member';
+type Kind = 'fault' | 'no journal' | 'abort' | 'takeover' | 'count' | 'template' | 'obstacle' | 'sick member';
 
 export const isRollout = ({ action }: Json) => ['install', 'upgrade', 'rollback'].includes(action);
 
@@ -144,11 +144,12 @@ export class Results {
   }
 
   private checkOwnAbort(run: Json) {
+    const met = (kind: Kind) => this.during(run, kind).length > 0;
     const patience = Math.min(JOURNAL_MS, this.world.limit('readyTimeout'));
     // An agent that cannot store the abort deletes the lock, which is all that its successor finds.
     const unwritable =
       /its journal could not be written|its lock was removed|the set was released/.test(run.summary) &&
-      this.outlasts(run, 'no journal', patience);
+      (this.outlasts(run, 'no journal', patience) || (met('no journal') && met('takeover')));
     this.world.judge(
       'needless halt',
       `${run.id} was aborted unasked: ${run.summary}`,

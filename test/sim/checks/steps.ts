@@ -213,16 +213,12 @@ export class Steps {
     if (database.members.get(pod) !== 'learner') {
       const { serves, leads } = facts.of(pod);
       checkQuorum(world, pod, how, always);
-      if (facts.split.holds) complain('split', 'while the members were not one cluster', this.unseen(facts.split));
+      const blind = isBlind(world) && 'blind repair';
+      if (facts.split.holds)
+        complain('split', 'while the members were not one cluster', this.unseen(facts.split), blind);
       for (const { name, voters } of database.ledBy(pod)) {
         const alone = !serves.holds && !voters.some((other) => other !== pod && this.isHeir(other));
-        complain(
-          'promise 6',
-          `while it led the ${name}`,
-          this.unseen(leads),
-          alone && 'no successor',
-          isBlind(world) && 'blind repair',
-        );
+        complain('promise 6', `while it led the ${name}`, this.unseen(leads), alone && 'no successor', blind);
       }
       // Replacing a pod that does not serve is a repair, which takes nothing from the clients.
       if (serves.holds) this.checkLoad(pod, how, set, always ?? this.unseen(serves));
@@ -234,7 +230,9 @@ export class Steps {
 
   private isHeir(pod: string) {
     const { member } = this.facts.of(pod);
-    return this.cluster.database.canLead(pod) && member.holds && !this.unseen(member);
+    const { database } = this.cluster;
+    // Without a quorum, no member can tell that it is caught up.
+    return database.isQuorate && database.canLead(pod) && member.holds && !this.unseen(member);
   }
 
   /** A sound pod that has not had its time to start. */
