@@ -99,3 +99,13 @@ scenario('a retried scale does not succeed while its learner cannot be asked', {
   await s.until(() => s.run.result);
   expect([s.run.result, s.database.members.get('db-3')]).toEqual(['succeeded', 'voter']);
 });
+
+scenario('a pod that has recovered from a crash does not go before one that has not', {}, async (s) => {
+  s.given('db-1 crashes and recovers, and db-2 stays down after its second crash', () => {
+    for (const pod of ['db-1', 'db-2']) s.kubelet.crash(pod, 'db');
+    s.cluster.after(2000, () => s.kubelet.crash('db-2', 'db', 3_600_000));
+  });
+  await s.wait(4000);
+  expect(await s.complete(s.ann.rollout('v2'))).toMatchObject({ result: 'succeeded' });
+  expect(s.taken[0]).toBe('db-2');
+});

@@ -1,5 +1,5 @@
 // Promise 1 with `rollout.maxUnavailable`: which pods may be away together.
-import { setOf } from '../model/objects.js';
+import { imageOf, setOf } from '../model/objects.js';
 import type { World } from '../world.js';
 import type { Excuse } from './excuses.js';
 
@@ -10,13 +10,18 @@ export class Batch {
   private readonly announced = new Map<string, string | undefined>();
   /** The pods taken whose step has not been said to be over. */
   private readonly inHand = new Set<string>();
-  /** Sets in which a pod of this attempt has soaked. */
-  private readonly proven = new Set<string>();
+  /** By UID: those of them that have soaked. */
+  private readonly soaked = new Set<string>();
+  /** By set: the images on which a pod of this run has soaked. */
+  private readonly proven = new Map<string, string[]>();
 
   constructor(private readonly world: World) {
     world.cluster.on('changed', () => this.noteSoaks());
     world.cluster.api.listeners.push(({ kind, name, before }) => {
-      if (kind === 'leases' && !before) this.reset(name.replace('dbops-lock-', ''));
+      if (kind !== 'leases' || before) return;
+      const set = name.replace('dbops-lock-', '');
+      this.proven.delete(set);
+      this.disband(set);
     });
   }
 
@@ -36,8 +41,7 @@ export class Batch {
     this.inHand.delete(pod);
   }
 
-  reset(set: string) {
-    this.proven.delete(set);
+  disband(set: string) {
     for (const pods of [this.taken, this.inHand])
       for (const pod of pods.keys()) if (setOf(pod) === set) pods.delete(pod);
   }
@@ -54,7 +58,8 @@ export class Batch {
       world.judge('promise 1', `${pod} was replaced beside ${away.join(' and ')}, ${why}`, always);
 
     if (away.length >= this.limit) complain(`with maxUnavailable at ${this.limit}`);
-    if (!this.proven.has(setOf(pod))) complain('before the first pod had soaked');
+    const image = imageOf(cluster.api.get('statefulsets', setOf(pod)).spec.template);
+    if (!this.proven.get(setOf(pod))?.includes(image)) complain('before the first pod had soaked');
     if (cluster.setup.management !== 'Parallel') complain('under OrderedReady');
     for (const { name, voters } of cluster.database.groups)
       if (voters.includes(pod) && away.some((other) => voters.includes(other))) complain(`two of the ${name}`);
@@ -66,13 +71,17 @@ export class Batch {
   }
 
   private hasSoaked(pod: string) {
-    const { world } = this;
-    const life = world.cluster.kubelet.lives.get(pod);
-    const soak = Math.max(world.limit('minReady'), world.minReadyMs);
-    return !!life?.ready && life.uid !== this.taken.get(pod) && world.now - life.readyChangedAt >= soak;
+    return this.soaked.has(this.world.cluster.kubelet.lives.get(pod)?.uid ?? '');
   }
 
   private noteSoaks() {
-    for (const pod of this.taken.keys()) if (this.hasSoaked(pod)) this.proven.add(setOf(pod));
+    const { world } = this;
+    const soak = Math.max(world.limit('minReady'), world.minReadyMs);
+    for (const [pod, taken] of this.taken) {
+      const life = world.cluster.kubelet.lives.get(pod);
+      if (!life?.ready || life.uid === taken || this.hasSoaked(pod) || world.now - life.readyChangedAt < soak) continue;
+      this.soaked.add(life.uid);
+      this.proven.set(setOf(pod), [...(this.proven.get(setOf(pod)) ?? []), life.image]);
+    }
   }
 }

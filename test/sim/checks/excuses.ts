@@ -12,6 +12,7 @@ export const EXCUSES = {
   'new policy engine': "a policy engine arrived between a write's dry run and the write",
   'rewritten at the end': 'a policy engine kept the new revision from being recorded, and dbops warned of that',
   'no spare voter': 'the group needs every one of its members, which dbops says first',
+  'database down': 'the voters had lost their quorum, so a repair took nothing from a shard that still had its own',
   'blind repair': 'no pod was Ready and no member could be asked, so a repair could not know their state',
   'recent dry run': 'the quota shrank in the 2 s since the new pod was last tried',
   'pod terminating': 'a pod that was terminating handed over without waiting for a proxy that had just failed',

@@ -30,11 +30,11 @@ export function obstacleIn(world: World): Obstacle | undefined {
         name === pod && isBad(image) && (!ready || !!does.crashMs) && database.isUp(pod),
     );
   const unready = pods.some(isUnreadyVoter);
-  if (unready && lagging.some(({ ready }) => ready)) return 'lagging members';
   const quorate = database.groups.some(({ voters, need }) => voters.filter((pod) => database.isUp(pod)).length >= need);
   // Under OrderedReady, a pod above one that is not Ready would not be created again either.
   const isAboveUnready = (pod: string) =>
     setup.management === 'OrderedReady' && pods.slice(0, pods.indexOf(pod)).some(isUnreadyVoter);
+  if (unready && lagging.some(({ name, ready }) => ready || isAboveUnready(name))) return 'lagging members';
   const staysAway = (pod: string) => !api.get('pods', pod) || (!database.isUp(pod) && isAboveUnready(pod));
   if (unready && quorate && pods.some(staysAway)) return 'unready voter';
   return undefined;

@@ -10,6 +10,8 @@ import { RACE_MS } from './facts.js';
 function check(world: World, pod: string, how: string, why: (other: string) => Excuse | undefined, ...more) {
   const { facts, cluster } = world;
   const isIn = (voter: string) => facts.of(voter).member.holds;
+  const [main] = cluster.database.groups;
+  const isDown = cluster.setup.topology === 'sharded' && main.voters.filter(isIn).length < main.need;
   for (const { name, voters, need } of cluster.database.groups) {
     if (!voters.includes(pod) || !isIn(pod) || voters.filter(isIn).length < need) continue;
     const rest = voters.filter((other) => other !== pod);
@@ -24,6 +26,7 @@ function check(world: World, pod: string, how: string, why: (other: string) => E
       `${pod} was ${how} with ${out.join(', ') || 'no member'} out, which costs the quorum of the ${name}`,
       how !== 'evicted' && rest.length < needed && known === 0 && 'no spare voter',
       rest.length - known >= needed && excuses[0],
+      how === 'replaced' && isDown && !facts.of(pod).ready.holds && 'database down',
       ...more,
     );
   }

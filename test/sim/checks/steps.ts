@@ -74,7 +74,7 @@ export class Steps {
     if (pod && (/^(Checking|Adding) /.test(message) || reason === 'PodReleased')) this.unfinished.add(pod);
     // Its step is given up before the new pod exists, which may then come back as it was.
     if (pod && /must be repaired first/.test(message)) this.replaced.delete(pod);
-    if (pod && reason === 'StepDone') this.unfinished.delete(pod);
+    if (pod && reason === 'StepDone' && !/ is back/.test(message)) this.unfinished.delete(pod);
     if (pod && (reason === 'StepDone' || reason === 'StepAbandoned')) this.batch.leave(pod);
     if (pod && /someone else has removed/i.test(message) && this.stepped.has(pod))
       this.world.violate('false report', `a step took ${pod}, and the agent says: ${message}`);
@@ -148,7 +148,7 @@ export class Steps {
     const changed = !before || !after || imageOf(before.spec.template) !== imageOf(after.spec.template);
     const forget = (slots: Set<string>) => slots.forEach((pod) => setOf(pod) === name && slots.delete(pod));
     if (changed) forget(this.replaced);
-    if (changed) this.batch.reset(name);
+    if (changed) this.batch.disband(name);
     // A bad image is as bad under the name that a policy engine gives it.
     if (!before || !after || plainImageOf(before) !== plainImageOf(after)) forget(this.sacrificed);
     else if (changed) this.rewrittenAt = this.world.now;

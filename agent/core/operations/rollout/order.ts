@@ -22,19 +22,21 @@ const replace = ({ index }: PodView, why?: string): StepPlan => ({ kind: 'replac
 export const lagPatience = (t: WorkingTurn): number =>
   Math.min(LAG_PATIENCE_MS, Math.round(limit(t, 'readyTimeout') / 3));
 
+/** Why a pod that is not broken at this moment should still go before the others. */
+function whySuspect(t: WorkingTurn, pod: PodView): string | undefined {
+  // One that a failed step has left excluded stays so until its turn, and a proxy may have no other route meanwhile.
+  if (isSuspect(t, pod) || (pod.ready && exclusionOf(t, pod.name)?.failed)) return 'it did not pass its last step';
+  return t.work.beganInOutage && justCrashed(t).includes(pod.name) ? 'it has just crashed' : undefined;
+}
+
 /** An outdated pod that is broken or has failed. Lowest first, since under OrderedReady a deleted pod comes back only once those below it are Ready. */
 function nextRepair(t: WorkingTurn, old: PodView[]): StepPlan | undefined {
   const { obs } = t;
   const isServing = (pod: PodView): boolean => classify(t, pod) === 'serving';
   // A suspect that serves again could only wait at the gates for a sick member, and keep that from its turn.
   const allServe = old.every(isServing);
-  // One that a failed step has left excluded stays so until its turn, and a proxy may have no other route meanwhile.
-  const isLeftOut = (pod: PodView): boolean => pod.ready && exclusionOf(t, pod.name)?.failed === true;
-  // In an outage, a pod that keeps crashing is Ready in between.
-  const crashing = t.work.beganInOutage ? justCrashed(t) : [];
-  const isBroken = (pod: PodView): boolean => classify(t, pod) === 'broken' || crashing.includes(pod.name);
   const due = old.filter(
-    (pod) => isBroken(pod) || ((isSuspect(t, pod) || isLeftOut(pod)) && (allServe || !isServing(pod))),
+    (pod) => classify(t, pod) === 'broken' || (whySuspect(t, pod) && (allServe || !isServing(pod))),
   );
   // With quorum lost, a member that still runs may lack only its peers.
   const dead = hasLostQuorum(obs.database) ? due.find(({ name }) => memberIn(obs, name)?.health === 'down') : undefined;
@@ -45,7 +47,7 @@ function nextRepair(t: WorkingTurn, old: PodView[]): StepPlan | undefined {
   // Its step waits at the gates, until the pod is Ready or has turned out to need the repair first.
   const starting = old.find((lower) => lower.index < pod.index && !due.includes(lower) && !lower.ready);
   if (starting && !obs.set.parallel) return replace(starting);
-  const why = isBroken(pod) ? 'it is broken' : 'it did not pass its last step';
+  const why = classify(t, pod) === 'broken' ? 'it is broken' : whySuspect(t, pod);
   return replace(pod, `${why}, so it goes first`);
 }
 
