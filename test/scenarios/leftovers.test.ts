@@ -100,12 +100,48 @@ scenario('a retried scale does not succeed while its learner cannot be asked', {
   expect([s.run.result, s.database.members.get('db-3')]).toEqual(['succeeded', 'voter']);
 });
 
-scenario('a pod that has recovered from a crash does not go before one that has not', {}, async (s) => {
-  s.given('db-1 crashes and recovers, and db-2 stays down after its second crash', () => {
-    for (const pod of ['db-1', 'db-2']) s.kubelet.crash(pod, 'db');
-    s.cluster.after(2000, () => s.kubelet.crash('db-2', 'db', 3_600_000));
-  });
-  await s.wait(4000);
-  expect(await s.complete(s.ann.rollout('v2'))).toMatchObject({ result: 'succeeded' });
-  expect(s.taken[0]).toBe('db-2');
-});
+scenario(
+  'a pod that has recovered from a crash does not go before one that has not',
+  { policy: { rollout: { readyTimeout: '20s' } } },
+  async (s) => {
+    s.given('db-1 crashes and recovers, and db-2 stays down after its second crash', () => {
+      for (const pod of ['db-1', 'db-2']) s.kubelet.crash(pod, 'db');
+      s.cluster.after(2000, () => s.kubelet.crash('db-2', 'db', 3_600_000));
+    });
+    await s.wait(4000);
+    expect(await s.complete(s.ann.rollout('v2'))).toMatchObject({ result: 'succeeded' });
+    expect(s.taken[0]).toBe('db-2');
+  },
+);
+
+scenario(
+  'a member that is down is repaired before one that failed its step and lags',
+  { management: 'Parallel', strategy: 'OnDelete' },
+  async (s) => {
+    s.given('db-2 leads', () => s.database.prefer('db-2'));
+    expect(await s.complete(s.ann.rollout('lagging'))).toMatchObject({ result: 'failed' });
+    s.given('db-2 hands over, and goes down', () => {
+      s.database.prefer('db-0');
+      s.kubelet.crash('db-2', 'db', 3_600_000);
+    });
+    await s.wait(5000);
+    expect(await s.complete(s.ann.rollout('v2'))).toMatchObject({ result: 'succeeded' });
+    expect(s.givenImage('v2')).toEqual(['db-2', 'db-1', 'db-0']);
+  },
+);
+
+scenario(
+  "an eviction's step includes a pod that has taken the place of the one that it was judging",
+  { adopted: true, proxies: 1, strategy: 'OnDelete', policy: { rollout: { auto: false } } },
+  async (s) => {
+    const remove = () => s.given('db-2 is deleted', () => s.cluster.api.delete('fault', 'pods', 'db-2'));
+    s.world.edit({ image: 'v2' });
+    await s.wait(1000);
+    remove();
+    await s.reach(/db-2 is Ready/);
+    s.world.edit({ image: 'v1' });
+    remove();
+    expect(await s.end()).toMatchObject({ result: 'succeeded' });
+    expect(s.events('ProxyTimeout')).toEqual([]);
+  },
+);

@@ -101,7 +101,10 @@ export const start: TaskRules<'start'> = {
       const order = lower ? `, and is created only once ${lower} is Ready` : '';
       return awaitPod(t, step, 'start', describeUnready(t.obs, step.pod) + order);
     }
-    if (!mustProveTemplate(t.obs, step)) return undefined;
+    if (!mustProveTemplate(t.obs, step)) {
+      delete task.judged;
+      return undefined;
+    }
     if (step.kind !== 'evict' && pod.revision !== (targetRevision(t.run) ?? pod.revision))
       return abandonStep(t, step, 'it is on another revision');
 

@@ -38,11 +38,12 @@ function nextRepair(t: WorkingTurn, old: PodView[]): StepPlan | undefined {
   const due = old.filter(
     (pod) => classify(t, pod) === 'broken' || (whySuspect(t, pod) && (allServe || !isServing(pod))),
   );
-  // With quorum lost, a member that still runs may lack only its peers.
-  const dead = hasLostQuorum(obs.database) ? due.find(({ name }) => memberIn(obs, name)?.health === 'down') : undefined;
-  // A member that is unwell would keep the gates shut for one that is not Ready and still votes.
-  const isUnwell = ({ name }: PodView): boolean => ['lagging', 'down'].includes(memberIn(obs, name)?.health ?? '');
-  const pod = dead ?? (obs.set.parallel ? due.find(isUnwell) : undefined) ?? due[0];
+  const firstThatIs = (health: string): PodView | undefined =>
+    due.find(({ name }) => memberIn(obs, name)?.health === health);
+  // A member that is unwell would keep the gates shut for one that still votes. With quorum lost, one that runs may lack
+  // only its peers.
+  const dead = obs.set.parallel || hasLostQuorum(obs.database) ? firstThatIs('down') : undefined;
+  const pod = dead ?? (obs.set.parallel ? firstThatIs('lagging') : undefined) ?? due[0];
   if (!pod) return undefined;
   // Its step waits at the gates, until the pod is Ready or has turned out to need the repair first.
   const starting = old.find((lower) => lower.index < pod.index && !due.includes(lower) && !lower.ready);
