@@ -10,7 +10,7 @@ import type { Observation } from '../core/model/observation.js';
 import { isActive, isEnding, jobOf, rolloutOf, stepsOf, type Run } from '../core/model/run.js';
 import { isDisruptive } from '../core/model/step.js';
 import type { Action } from '../core/model/turn.js';
-import { letsBrokenPodsGo, wantedBudget } from '../core/safety/budget.js';
+import { budgetTerms } from '../core/safety/budget.js';
 import type { Lock } from '../journal/lock.js';
 import type { Recorder } from '../journal/recorder.js';
 import { forSetUid } from '../journal/updates.js';
@@ -116,7 +116,7 @@ export class RunReconciler {
   keepBudget({ set, obs }: { set: StatefulSet | undefined; obs: Observation }, run?: Run): Promise<number> | number {
     if (!set || !obs.set || set.metadata?.deletionTimestamp) return Infinity;
     const live = { ...this.withLocalFacts(obs), set: obs.set };
-    return this.budget.keep(set, wantedBudget(live, run), letsBrokenPodsGo(live));
+    return this.budget.keep(set, budgetTerms(live, run));
   }
 
   /** Returns why it failed, if it did. That is also kept for the next decision to report. */

@@ -114,21 +114,22 @@ scenario(
   },
 );
 
-scenario(
-  'a member that is down is repaired before one that failed its step and lags',
-  { management: 'Parallel', strategy: 'OnDelete' },
-  async (s) => {
-    s.given('db-2 leads', () => s.database.prefer('db-2'));
-    expect(await s.complete(s.ann.rollout('lagging'))).toMatchObject({ result: 'failed' });
-    s.given('db-2 hands over, and goes down', () => {
-      s.database.prefer('db-0');
-      s.kubelet.crash('db-2', 'db', 3_600_000);
-    });
-    await s.wait(5000);
-    expect(await s.complete(s.ann.rollout('v2'))).toMatchObject({ result: 'succeeded' });
-    expect(s.givenImage('v2')).toEqual(['db-2', 'db-1', 'db-0']);
-  },
-);
+for (const management of ['Parallel', 'OrderedReady'] as const)
+  scenario(
+    `under ${management}, a member that is down is repaired before one that failed its step and lags`,
+    { management, strategy: 'OnDelete' },
+    async (s) => {
+      s.given('db-2 leads', () => s.database.prefer('db-2'));
+      expect(await s.complete(s.ann.rollout('lagging'))).toMatchObject({ result: 'failed' });
+      s.given('db-2 hands over, and goes down', () => {
+        s.database.prefer('db-0');
+        s.kubelet.crash('db-2', 'db', 3_600_000);
+      });
+      await s.wait(5000);
+      expect(await s.complete(s.ann.rollout('v2'))).toMatchObject({ result: 'succeeded' });
+      expect(s.givenImage('v2')).toEqual(['db-2', 'db-1', 'db-0']);
+    },
+  );
 
 scenario(
   "an eviction's step includes a pod that has taken the place of the one that it was judging",
@@ -143,5 +144,18 @@ scenario(
     remove();
     expect(await s.end()).toMatchObject({ result: 'succeeded' });
     expect(s.events('ProxyTimeout')).toEqual([]);
+  },
+);
+
+scenario(
+  'a pod that is added while the database cannot be asked allows no eviction',
+  { adopted: true, replicas: 2 },
+  async (s) => {
+    s.given('the login is refused', () => (s.database.loginRefused = true));
+    await s.wait(4000);
+    s.world.edit({ replicas: 3 });
+    expect(await s.ask(s.drain('db-0', 20_000))).toMatchObject({ evicted: false });
+    s.world.edit({ replicas: 2 });
+    s.given('the login works', () => (s.database.loginRefused = false));
   },
 );

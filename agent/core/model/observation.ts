@@ -272,6 +272,12 @@ export const indexOf = (set: SetView, pod: string): number => Number(pod.split('
 export const livePods = ({ set, pods }: LiveObservation): PodView[] =>
   pods.filter((pod) => !pod.terminating && pod.index >= 0 && pod.index < set.replicas);
 
+/** The lowest place below `index` that has no Ready pod. */
+export const lowestUnready = (obs: LiveObservation, index: number): string | undefined =>
+  slots(obs.set)
+    .slice(0, index)
+    .find((name) => !podNamed(obs, name)?.ready);
+
 export const outdated = (obs: LiveObservation, revision = obs.set.updateRevision): PodView[] =>
   livePods(obs).filter((pod) => pod.revision !== revision);
 

@@ -79,7 +79,7 @@ export const closedFor = ({ sibling }: LiveObservation, steps: Step[]): string |
  * Whether pods that are not Ready may be evicted whatever the count. Kubernetes cannot tell them apart, so none of them
  * may still be a working member.
  */
-export function letsBrokenPodsGo(obs: LiveObservation): boolean {
+function letsBrokenPodsGo(obs: LiveObservation): boolean {
   const unready = obs.pods.filter(({ ready, terminating }) => !ready && !terminating);
   return (
     unready.some(({ starting }) => starting?.crashes !== 0) &&
@@ -95,3 +95,17 @@ export function wantedBudget(obs: LiveObservation, run?: Run): number | undefine
   const open = sizeBudget(obs, steps)?.minAvailable ?? obs.budgets.own?.minAvailable;
   return open !== undefined && closedFor(obs, steps) ? Math.max(open, totalOf(obs, steps)) : open;
 }
+
+export interface BudgetTerms {
+  /** Undefined: there should be no budget. */
+  minAvailable: number | undefined;
+  freesUnready: boolean;
+  /** False while the database cannot be asked. `minAvailable` then stays, and each further pod would allow an eviction. */
+  coversNewPods: boolean;
+}
+
+export const budgetTerms = (obs: LiveObservation, run?: Run): BudgetTerms => ({
+  minAvailable: wantedBudget(obs, run),
+  freesUnready: letsBrokenPodsGo(obs),
+  coversNewPods: !!obs.database?.groups.length,
+});

@@ -4,10 +4,10 @@ import type { Phase } from '../../../shared/run/record.js';
 import {
   describeUnready,
   isUnobserved,
+  lowestUnready,
   memberIn,
   memberProblem,
   podNamed,
-  slots,
   type Cause,
 } from '../model/observation.js';
 import { targetRevision } from '../model/run.js';
@@ -28,11 +28,7 @@ const isInstall = ({ run }: WorkingTurn): boolean => run.operation.kind === 'ins
 
 /** Under OrderedReady, the controller creates no pod above one that is not Ready. */
 const lowerUnreadyPod = (t: WorkingTurn, { index }: Step): string | undefined =>
-  t.obs.set.parallel || isInstall(t)
-    ? undefined
-    : slots(t.obs.set)
-        .slice(0, index)
-        .find((name) => !podNamed(t.obs, name)?.ready);
+  t.obs.set.parallel || isInstall(t) ? undefined : lowestUnready(t.obs, index);
 
 /** A viewer prints a wait again when its key changes, so a cause that comes with details is a part of the key. */
 function keyOf(cause: Cause | undefined): string {

@@ -4,6 +4,7 @@ import { MANAGED_BY, MANAGER, SET_LABEL } from '../../../shared/names.js';
 import { isSameJson } from '../../../shared/same-json.js';
 import { nameOf } from '../../../shared/statefulset.js';
 import type { ClusterContext } from '../../cluster/context.js';
+import type { BudgetTerms } from '../../core/safety/budget.js';
 import { budgetSelector } from './selector.js';
 import { isOwnBudget, OWNER_ANNOTATION } from './survey.js';
 
@@ -40,14 +41,14 @@ export class BudgetKeeper {
   constructor(private readonly ctx: ClusterContext) {}
 
   /** Returns how soon it needs to be called again. */
-  async keep(set: StatefulSet, minAvailable: number | undefined, freesUnready: boolean): Promise<number> {
+  async keep(set: StatefulSet, terms: BudgetTerms): Promise<number> {
     const pause = this.failedAt + RETRY_MS - this.ctx.clock.now();
     if (pause > 0) return pause;
     try {
-      await this.write(set, minAvailable, freesUnready).catch(async (error: unknown) => {
+      await this.write(set, terms).catch(async (error: unknown) => {
         if (!hasStatus(error, 409, 404)) throw error;
         await this.ctx.cache.budgets.refresh();
-        await this.write(set, minAvailable, freesUnready);
+        await this.write(set, terms);
       });
       this.error = undefined;
       return Infinity;
@@ -60,8 +61,9 @@ export class BudgetKeeper {
     }
   }
 
-  private async write(set: StatefulSet, minAvailable: number | undefined, freesUnready: boolean): Promise<void> {
+  private async write(set: StatefulSet, terms: BudgetTerms): Promise<void> {
     const { kube, cache } = this.ctx;
+    const { minAvailable, freesUnready, coversNewPods } = terms;
     const name = nameOf(set);
     const found = cache.budgets.get(name);
     if (found && !isOwnBudget(found, set)) return;
@@ -75,7 +77,7 @@ export class BudgetKeeper {
       set,
       {
         minAvailable,
-        selector: budgetSelector(cache, set),
+        selector: budgetSelector(cache, set, coversNewPods ? undefined : found?.spec?.selector),
         ...(freesUnready && { unhealthyPodEvictionPolicy: 'AlwaysAllow' }),
       },
       found,

@@ -13,10 +13,13 @@ export function ownPodNames(cache: Cache, set: StatefulSet): string[] {
 
 /**
  * The set's selector, narrowed to its own pods. Another workload's Ready pods would otherwise stand in for members, and
- * a pod under two budgets cannot be evicted at all.
+ * a pod under two budgets cannot be evicted at all. With `within`, it lists no pod that that selector does not.
  */
-export function budgetSelector(cache: Cache, set: StatefulSet): LabelSelector {
+export function budgetSelector(cache: Cache, set: StatefulSet, within?: LabelSelector): LabelSelector {
   const { matchLabels, matchExpressions = [] } = set.spec?.selector ?? {};
-  const own = { key: POD_NAME_LABEL, operator: 'In', values: ownPodNames(cache, set) };
+  const names = ownPodNames(cache, set);
+  const known = within?.matchExpressions?.findLast(({ key }) => key === POD_NAME_LABEL)?.values;
+  const listed = names.filter((name) => known?.includes(name));
+  const own = { key: POD_NAME_LABEL, operator: 'In', values: listed.length > 0 ? listed : names };
   return { matchLabels, matchExpressions: [...matchExpressions, own] };
 }

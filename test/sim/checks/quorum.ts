@@ -68,6 +68,7 @@ export function watchEvictions(world: World) {
       why,
       noSpare,
       uncounted,
+      isBlind(world) && 'blind repair',
       // Only a poll shows that a pod which is not Ready has come to vote.
       own.ready.holds ? facts.unseen(own.member.since) : facts.unpriced(own.member.since),
       facts.unpinned.has(setOf(pod)) && 'no webhook',

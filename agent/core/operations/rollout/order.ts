@@ -1,6 +1,15 @@
 // Which pod a rollout deals with next.
 import { formatDuration } from '../../../../shared/duration.js';
-import { leads, livePods, memberIn, memberProblem, outdated, slots, type PodView } from '../../model/observation.js';
+import {
+  leads,
+  livePods,
+  lowestUnready,
+  memberIn,
+  memberProblem,
+  outdated,
+  slots,
+  type PodView,
+} from '../../model/observation.js';
 import type { Rollout } from '../../model/operation.js';
 import type { StepPlan } from '../../model/step.js';
 import { electingGroups } from '../../model/topology.js';
@@ -38,12 +47,13 @@ function nextRepair(t: WorkingTurn, old: PodView[]): StepPlan | undefined {
   const due = old.filter(
     (pod) => classify(t, pod) === 'broken' || (whySuspect(t, pod) && (allServe || !isServing(pod))),
   );
-  const firstThatIs = (health: string): PodView | undefined =>
-    due.find(({ name }) => memberIn(obs, name)?.health === health);
+  const firstThatIs = (health: string, pods: PodView[]): PodView | undefined =>
+    pods.find(({ name }) => memberIn(obs, name)?.health === health);
+  const wouldComeBack = due.filter(({ index }) => obs.set.parallel || !lowestUnready(obs, index));
   // A member that is unwell would keep the gates shut for one that still votes. With quorum lost, one that runs may lack
   // only its peers.
-  const dead = obs.set.parallel || hasLostQuorum(obs.database) ? firstThatIs('down') : undefined;
-  const pod = dead ?? (obs.set.parallel ? firstThatIs('lagging') : undefined) ?? due[0];
+  const dead = firstThatIs('down', hasLostQuorum(obs.database) ? due : wouldComeBack);
+  const pod = dead ?? firstThatIs('lagging', wouldComeBack) ?? due[0];
   if (!pod) return undefined;
   // Its step waits at the gates, until the pod is Ready or has turned out to need the repair first.
   const starting = old.find((lower) => lower.index < pod.index && !due.includes(lower) && !lower.ready);
