@@ -259,7 +259,7 @@ export class RunReconciler {
       heldFor: this.heldFor() ?? obs.heldFor,
       unansweredAt: this.observer.proxies.unansweredAt,
       failedAction: this.failedAction,
-      refusedPod: this.trials.refusal(this.recorder.journal.run, obs),
+      refusedPods: this.trials.refusals(this.recorder.journal.run, obs),
       succeededCalls: this.executor.succeededCalls,
       stall: this.executor.handover.stall,
       lastHandOver: this.executor.handover.last,

@@ -310,3 +310,18 @@ scenario(
     expect(s.events('TemplateRewritten').at(-1)?.message).toMatch(/evicted comes back on revision db-v1$/);
   },
 );
+
+scenario(
+  'a run halts at a full quota, though its choice of pod changes meanwhile',
+  { strategy: 'OnDelete', proxies: 1, requestMs: 5000, policy: { rollout: { readyTimeout: '30s' } } },
+  async (s) => {
+    await s.ask(s.ann.rollout('v2'));
+    await s.reach(/excludes db-2/);
+    s.given('the quota shrinks, and db-2 comes to lead', () => {
+      s.cluster.quota.set({ pods: 1 });
+      s.database.prefer('db-2');
+    });
+    await s.wait(60_000);
+    expect([s.run.failure?.message, s.taken]).toEqual([expect.stringMatching(/^gate new-pod stayed shut/), []]);
+  },
+);

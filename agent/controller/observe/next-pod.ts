@@ -1,5 +1,6 @@
 // The pod that the StatefulSet controller would create next, and its dry runs during a run.
 import type { StatefulSet } from '../../../shared/kube/api.js';
+import { isSameJson } from '../../../shared/same-json.js';
 import { tryNewPod, type NewPod, type Trial } from '../../cluster/pod-trial.js';
 import { revisionsOf } from '../../cluster/revisions.js';
 import type { Decision } from '../../core/decide.js';
@@ -43,21 +44,26 @@ const keyOf = (run: Run, obs: LiveObservation, { pod }: NextPod): string =>
  * acted on.
  */
 export class NewPodTrials {
-  private last?: { subject: NextPod; key: string; at: number; reason?: string };
+  /** By pod. A decision may turn from one pod to another and back, so the last answer alone would not do. */
+  private readonly trials = new Map<string, { subject: NextPod; key: string; at: number; reason?: string }>();
 
   constructor(private readonly ctx: Context) {}
 
-  refusal(run: Run | undefined, obs: Observation): Observation['refusedPod'] {
-    const { subject, key, reason } = this.last ?? {};
-    if (!subject || !reason || !run || !obs.set) return undefined;
-    return key === keyOf(run, { ...obs, set: obs.set }, subject) ? { name: subject.pod, reason } : undefined;
+  refusals(run: Run | undefined, obs: Observation): NonNullable<Observation['refusedPods']> {
+    const { set } = obs;
+    if (!run || !set) return {};
+    return Object.fromEntries(
+      [...this.trials.values()].flatMap(({ subject, key, reason }) =>
+        reason && key === keyOf(run, { ...obs, set }, subject) ? [[subject.pod, reason]] : [],
+      ),
+    );
   }
 
-  /** Tries the pod that the decision is about to replace or add, or was last refused. True if the answer is a new one. */
+  /** Tries the pod that the decision is about to replace or add, and those that were refused. True if an answer is new. */
   async update(decision: Decision, set: StatefulSet | undefined, obs: Observation): Promise<boolean> {
-    const before = this.refusal(decision.run, obs)?.reason;
+    const before = this.refusals(decision.run, obs);
     await this.tryNext(decision, set, obs, TRY_AGAIN_MS);
-    return this.refusal(decision.run, obs)?.reason !== before;
+    return !isSameJson(this.refusals(decision.run, obs), before);
   }
 
   /** As `update`, but an earlier answer stands however old it is. True if there was none. */
@@ -75,21 +81,25 @@ export class NewPodTrials {
     // Clients are waiting for a release.
     if (!set || !seen.set || release || run.state.name !== 'working' || run.controls.pause?.reached) return false;
     const obs = { ...seen, set: seen.set };
-    const before = this.refusal(run, obs);
+    const refused = Object.keys(this.refusals(run, obs)).flatMap((pod) => this.trials.get(pod)?.subject ?? []);
     // In a batch, the pod that has yet to go must not wait behind those that have.
     const replaced = stepsOf(run).filter((step) => taskOf(step, 'replace')?.done);
     const ahead = stepsOf(run).filter((step) => !replaced.includes(step));
-    const subjects = [...ahead, ...(before && this.last ? [this.last.subject] : []), ...replaced];
-    const subject = subjects.find((each) => needsDryRun({ obs, run, memory }, each));
-    if (!subject) return false;
-    const key = keyOf(run, obs, subject);
-    if (this.last?.key === key && clock.now() - this.last.at < maxAge) return false;
-
-    const { kind, pod: name } = subject;
-    const wanted =
-      kind === 'add' ? await podToCreate(this.ctx, set, obs.set, name) : { set, name, template: obs.set.template };
-    const reason = describeTrial(await tryNewPod(kube, wanted, kind === 'add' ? undefined : cache.pods.get(name)));
-    this.last = { subject: { kind, pod: name }, key, at: clock.now(), reason };
-    return true;
+    const isNeeded = (subject: NextPod): boolean => needsDryRun({ obs, run, memory }, subject);
+    const next = [...ahead, ...refused, ...replaced].find(isNeeded);
+    let hasTried = false;
+    for (const { kind, pod } of next ? [next, ...refused.filter(isNeeded)] : []) {
+      const key = keyOf(run, obs, { kind, pod });
+      const last = this.trials.get(pod);
+      if (last?.key === key && clock.now() - last.at < maxAge) continue;
+      const wanted =
+        kind === 'add'
+          ? await podToCreate(this.ctx, set, obs.set, pod)
+          : { set, name: pod, template: obs.set.template };
+      const reason = describeTrial(await tryNewPod(kube, wanted, kind === 'add' ? undefined : cache.pods.get(pod)));
+      this.trials.set(pod, { subject: { kind, pod }, key, at: clock.now(), reason });
+      hasTried = true;
+    }
+    return hasTried;
   }
 }

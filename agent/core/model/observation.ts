@@ -179,8 +179,8 @@ export interface Observation {
   pods: PodView[];
   /** By pod: why the StatefulSet controller cannot create it, or cannot delete it. */
   obstacles?: Record<string, Cause>;
-  /** The latest dry run has shown that a new pod of this name would be refused. */
-  refusedPod?: { name: string; reason: string };
+  /** By name: why a new pod would be refused, as its latest dry run has shown. */
+  refusedPods?: Record<string, string>;
   /** Pods of the namespace that are terminating, or whose eviction was granted. Their members may still answer. */
   leaving: string[];
   evictions: EvictionView[];

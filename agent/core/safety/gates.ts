@@ -199,10 +199,8 @@ const lastRoute: Gate = (proposal) => {
   );
 };
 
-const newPod: Gate = (proposal) => {
-  const { refusedPod } = proposal.obs;
-  return refusedPod?.name === proposal.pod && needsDryRun(proposal, proposal) ? refusedPod.reason : undefined;
-};
+const newPod: Gate = (proposal) =>
+  needsDryRun(proposal, proposal) ? proposal.obs.refusedPods?.[proposal.pod] : undefined;
 
 const budgetClosed: Gate = ({ obs, run, kind, pod }) => {
   const { own, error, openAt } = obs.budgets;

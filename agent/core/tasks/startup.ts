@@ -81,7 +81,8 @@ export function awaitPod(t: WorkingTurn, step: Step, phase: 'start' | 'catch-up'
 function needsRepair(t: WorkingTurn, name: string): boolean {
   const pod = podNamed(t.obs, name);
   if (!pod || pod.terminating || pod.revision === targetRevision(t.run) || classify(t, pod) !== 'broken') return false;
-  return !!t.work.beganInOutage || t.memory.revisions.some(({ revision }) => revision === pod.revision);
+  const isKnownBad = t.memory.revisions.some(({ revision }) => revision === pod.revision);
+  return !!t.work.beganInOutage || isKnownBad || !!pod.crash?.looping;
 }
 
 const problemWith = (t: WorkingTurn, { pod }: Step): string | undefined => conflictOf(t) ?? memberProblem(t.obs, pod);

@@ -182,6 +182,11 @@ export class Results {
       if (jobs.some(({ name }) => world.cluster.kubelet.jobOutcome(name) !== 'pass')) return 'halt: failing job';
     }
     if (this.metBadImage(run)) return 'halt: bad image';
+    // A container that is still down would fail its pod as soon as it had restarted.
+    const isDown = world.cluster.kubelet.crashes.some(
+      (crash) => crash.pod === pod && crash.at <= run.endedAt && crash.until >= run.endedAt,
+    );
+    if (reason === 'NotReady' && isDown) return 'halt: container crashed';
     if (reason === 'ContainerRestarted') {
       const crashed = world.cluster.kubelet.crashes.some((crash) => crash.pod === pod && crash.until >= run.startedAt);
       return crashed ? 'halt: container crashed' : undefined;

@@ -26,8 +26,8 @@ function hasRoom(t: WorkingTurn): boolean {
   if (obs.evictions.length > 0 || isPauseAhead(t)) return false;
   // The notice of a restart may be one setting of the whole database, which the end of either step would undo.
   if (memory.orders.maintenance) return false;
-  // Only one dry run is remembered, so trying each of the other pods in turn would never end.
-  if (obs.refusedPod) return false;
+  // What refuses one new pod is likely to refuse the others.
+  if (Object.keys(obs.refusedPods ?? {}).length > 0) return false;
   return work.steps.every((step) => isComingBack(t, step)) && whyTemplateIsUnfit(t) === undefined;
 }
 
