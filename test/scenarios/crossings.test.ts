@@ -313,10 +313,11 @@ scenario(
 
 scenario(
   'a run halts at a full quota, though its choice of pod changes meanwhile',
-  { strategy: 'OnDelete', proxies: 1, requestMs: 5000, policy: { rollout: { readyTimeout: '30s' } } },
+  { strategy: 'OnDelete', policy: { rollout: { readyTimeout: '30s' } } },
   async (s) => {
+    s.given('the disruption controller is slow', () => (s.cluster.disruption.stalledUntil = s.world.now + 5000));
     await s.ask(s.ann.rollout('v2'));
-    await s.reach(/excludes db-2/);
+    await s.reach(/Replacing db-2/);
     s.given('the quota shrinks, and db-2 comes to lead', () => {
       s.cluster.quota.set({ pods: 1 });
       s.database.prefer('db-2');

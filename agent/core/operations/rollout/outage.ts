@@ -12,9 +12,10 @@ function isDown(t: WorkingTurn): boolean {
   const { obs, memory } = t;
   const failed = memory.revisions.flatMap(({ verdict, revision }) => (verdict === 'failed' ? [revision] : []));
   const pods = obs.pods.map((pod) => ({ ...pod, ready: pod.ready && !failed.includes(pod.revision) }));
-  // So may several pods that have just crashed. One alone may have had an accident.
-  const crashed = justCrashed(t);
-  const isBetweenCrashes = crashed.length > 1 && !!obs.database && !canLose(obs.database, crashed).ok;
+  // So may pods that have just crashed. One alone may have had an accident.
+  const onFailed = outdated(obs, targetRevision(t.run)).filter(({ revision }) => failed.includes(revision));
+  const unsteady = [...new Set([...justCrashed(t), ...onFailed.map(({ name }) => name)])];
+  const isBetweenCrashes = unsteady.length > 1 && !!obs.database && !canLose(obs.database, unsteady).ok;
   return isOutage({ ...obs, pods }) || hasLostQuorum(obs.database) || isBetweenCrashes;
 }
 
