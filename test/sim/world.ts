@@ -92,6 +92,7 @@ export class World {
   asking = 0;
   beforeChange: (agent: AgentProcess) => Fate = () => ({});
   private absence?: Gap;
+  private announcedAt = 0;
   private pods = 0;
   private readonly journals = new WeakMap<object, Json>();
 
@@ -179,7 +180,7 @@ export class World {
     return 'dbops.dev/policy' in annotations && !('dbops.dev/released' in annotations);
   }
 
-  /** The journal as it is stored, for tests of what it holds. No check reads it. */
+  /** The journal as it is stored, for tests of what it holds. The checks read only its events. */
   journal(set = 'db') {
     const map = this.cluster.api.get('configmaps', `dbops-journal-${set}`);
     if (map && !this.journals.has(map)) this.journals.set(map, JSON.parse(map.data.journal));
@@ -213,6 +214,18 @@ export class World {
   agentServes() {
     if (this.absence) this.absence.to = this.now;
     this.absence = undefined;
+    this.catchUpOnEvents();
+  }
+
+  /** An agent that dies just after a journal write makes no Events of it. Viewers still see them, and so do the checks. */
+  private catchUpOnEvents() {
+    const lately = this.events.slice(-5).map(({ message }) => message);
+    for (const event of this.journal()?.events ?? []) {
+      if (event.at < this.announcedAt || lately.includes(event.message)) continue;
+      this.steps.onEvent(event);
+      this.evictions.onEvent(event);
+    }
+    this.announcedAt = this.now;
   }
 
   /** Kills it. Its container comes back, or else a new pod does, which must wait for the Lease. */
@@ -258,6 +271,7 @@ export class World {
 
   announce(event: Json) {
     const { type, reason, message, involvedObject } = event;
+    this.announcedAt = this.now;
     this.events.push({ set: involvedObject.name, type, reason, message });
     this.say(type === 'Warning' ? 'warning' : 'event', `${reason}: ${message}`);
     this.steps.onEvent(event);

@@ -61,8 +61,6 @@ export class Traffic {
         world.options.routes && facts.unseen(facts.of(pod).leads.since),
         waited && 'drain timed out',
         this.timedOut(proxy),
-        // The Event that says so is lost if the agent dies just then.
-        how === 'evicted' && this.wasWaitedOut(proxy) && 'left to the budget',
       );
     }
   }
@@ -121,16 +119,12 @@ export class Traffic {
     return this.world.policy.rollout?.onProxyTimeout !== 'halt';
   }
 
-  private timedOut(proxy: ProxyProcess) {
-    return this.continues && this.wasWaitedOut(proxy) && 'proxy timed out';
-  }
-
   /** It has failed until just now, and the step has waited for proxies as long as the policy says. */
-  private wasWaitedOut({ name }: ProxyProcess) {
+  private timedOut({ name }: ProxyProcess) {
     const { world } = this;
     const waited = world.now - (this.failingSince ?? Infinity) >= world.limit('proxyTimeout') - SLACK_MS;
     const failing = world.facts.unseen(this.failedAt.get(name) ?? 0, POLL_MS);
-    return waited && !!failing;
+    return this.continues && waited && failing && 'proxy timed out';
   }
 
   private named() {
