@@ -6,7 +6,7 @@ import { ANNOTATION } from '../../shared/names.js';
 import type { Result, RunRequest } from '../../shared/protocol/ops.js';
 import { hasWork, type Finding, type Grants, type Plan } from '../../shared/protocol/views.js';
 import { onLatest, recordedRewrite, sameSpec, writesTemplate } from '../../shared/set-write.js';
-import { annotate, annotationOf, isAdopted, pinOps, templateHash, unchanged } from '../../shared/statefulset.js';
+import { annotationOf, isAdopted, pinOps, templateHash, unchanged } from '../../shared/statefulset.js';
 import { describeMissing, hasNoGrants, missingGrants, NO_GRANTS } from '../cluster/rights.js';
 import { verdictOn } from '../core/model/memory.js';
 import { rolloutOf, type Run } from '../core/model/run.js';
