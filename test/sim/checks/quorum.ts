@@ -69,6 +69,8 @@ export function watchEvictions(world: World) {
       noSpare,
       uncounted,
       isBlind(world) && 'blind repair',
+      // A budget that lets broken pods go does so for any that is not Ready, until the agent has corrected it.
+      !own.ready.holds && budget.spec.unhealthyPodEvictionPolicy === 'AlwaysAllow' && facts.unpriced(own.ready.since),
       // Only a poll shows that a pod which is not Ready has come to vote.
       own.ready.holds ? facts.unseen(own.member.since) : facts.unpriced(own.member.since),
       facts.unpinned.has(setOf(pod)) && 'no webhook',
