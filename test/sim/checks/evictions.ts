@@ -35,7 +35,8 @@ export class Evictions {
       world.now - this.givenUpAt < GIVEN_UP_MS && 'left to the budget',
     ] as const;
     const alone = slotsOf(cluster.api.get('statefulsets', setOf(pod))).length === 1;
-    this.traffic.checkDrained(pod, 'evicted', ...excuses, alone && 'only pod');
+    const recounted = facts.unseen(facts.countChangedAt);
+    this.traffic.checkDrained(pod, 'evicted', ...excuses, alone && 'only pod', recounted);
     for (const { name, voters } of cluster.database.ledBy(pod)) {
       const message = `${pod} was evicted while it led the ${name}`;
       world.judge('promise 2', message, ...excuses, facts.unseen(leads.since), voters.length === 1 && 'only pod');
