@@ -3,4 +3,4 @@
 FROM node:22-alpine
 COPY *.mjs /app/
 USER 65534:65534
-ENTRYPOINT ["node", "--max-semi-space-size=2", "--no-opt", "--v8-pool-size=1", "/app/main.mjs"]
+ENTRYPOINT ["node", "--optimize-for-size", "--no-opt", "--v8-pool-size=1", "/app/main.mjs"]

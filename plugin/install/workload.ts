@@ -17,8 +17,8 @@ export const BUNDLE_LABEL = 'dbops.dev/bundle';
 /** Tells the pods of this install from those of the last. */
 export const TEMPLATE_ANNOTATION = 'dbops.dev/template';
 
-/** The agent mostly waits, so it trades V8's optimising compiler, large young heap and threads for memory. */
-export const NODE_FLAGS = ['--max-semi-space-size=2', '--no-opt', '--v8-pool-size=1'];
+/** The agent mostly waits, so it trades V8's optimising compiler, large heap and threads for memory. */
+export const NODE_FLAGS = ['--optimize-for-size', '--no-opt', '--v8-pool-size=1'];
 const NOBODY = 65534;
 
 const shortHash = ({ sha256 }: Bundle): string => sha256.slice(0, 10);
