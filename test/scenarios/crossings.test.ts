@@ -326,3 +326,25 @@ scenario(
     expect([s.run.failure?.message, s.taken]).toEqual([expect.stringMatching(/^gate new-pod stayed shut/), []]);
   },
 );
+
+scenario(
+  "an install's wait for its peers is not held against a pod that then fails one probe",
+  { empty: true, spec: { minReadySeconds: 30 }, policy: { rollout: { readyTimeout: '20s' } } },
+  async (s) => {
+    await s.ask(s.ann.install('v1'));
+    await s.reach(/creates db-1/);
+    s.given('db-0 fails its probe', () => s.kubelet.failProbe('db-0', 500));
+    expect(await s.end()).toMatchObject({ result: 'succeeded' });
+  },
+);
+
+scenario(
+  'a scale-in waits for the controller, which waits out the minReadySeconds of a lower pod',
+  { database: false, spec: { minReadySeconds: 30 }, policy: { rollout: { readyTimeout: '20s' } } },
+  async (s) => {
+    await s.ask(s.ann.scale(2));
+    await s.reach(/sets db to replicas 2/);
+    s.given('db-1 is deleted', () => s.cluster.api.delete('fault', 'pods', 'db-1'));
+    expect(await s.end()).toMatchObject({ result: 'succeeded' });
+  },
+);

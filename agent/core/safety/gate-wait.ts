@@ -1,7 +1,8 @@
 // How long a run waits at a shut gate, and what it says meanwhile.
 import type { GateName } from '../../../shared/run/gates.js';
 import { stepOn } from '../model/run.js';
-import { due, halt, limit, type Outcome, type WorkingTurn } from '../model/turn.js';
+import { due, halt, type Outcome, type WorkingTurn } from '../model/turn.js';
+import { controllerPatience } from './availability.js';
 import { isBudgetChanging, siblingAtWork, type ShutGate } from './gates.js';
 
 /** Every step waits a moment for this, so it is not worded as trouble. */
@@ -14,9 +15,7 @@ export function waitAtGate(t: WorkingTurn, pod: string, { gate, message }: ShutG
   // A step in another part of the database shuts other gates too, while its pod is away.
   const unlimited = gate === 'foreign-budget' || gate === 'window' || siblingAtWork(t) !== undefined;
   work.blockedSince = unlimited ? undefined : (work.blockedSince ?? now);
-  // The controller may be creating or replacing the pods one after another, each once the last has become Available.
-  const allowed = limit(t, 'readyTimeout') + t.obs.set.minReadyMs * Math.max(1, t.obs.set.replicas);
-  const until = work.blockedSince === undefined ? undefined : due(t, work.blockedSince, allowed);
+  const until = work.blockedSince === undefined ? undefined : due(t, work.blockedSince, controllerPatience(t));
   if (until === undefined || now < until) {
     const opening = isClosingBudget(t, pod, gate) ? `closing the budget before ${pod} goes` : `${pod} must wait`;
     return { wait: { key: `gate/${gate}/${pod}`, gate, message: `${opening}: ${message}`, until } };

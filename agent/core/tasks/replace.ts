@@ -5,6 +5,7 @@ import { targetRevision } from '../model/run.js';
 import { taskOf, type Step, type TaskOf } from '../model/step.js';
 import { abandonStep, deadline, enterPhase } from '../model/transitions.js';
 import { act, halt, limit, tell, waitFor, withError, type LiveTurn } from '../model/turn.js';
+import { controllerPatience } from '../safety/availability.js';
 import { restartsAtStart } from '../safety/restarts.js';
 import { byDeletion } from '../strategies/deletion.js';
 import { workingStrategy } from '../strategies/index.js';
@@ -58,7 +59,7 @@ export const replace: TaskRules<'replace'> = {
     enterPhase(t, step, 'replace');
     task.requested = true;
     task.startupRestarts = restartsAtStart(pod) || undefined;
-    const until = deadline(t, step, limit(t, 'readyTimeout') + t.obs.set.minReadyMs, 'replace');
+    const until = deadline(t, step, controllerPatience(t), 'replace');
     if (t.now >= until) {
       const message = withObstacle(t, pod.name, `${pod.name} was not replaced within readyTimeout`);
       return halt({ reason: 'NotReplaced', message: withError(t, message) });
@@ -80,7 +81,7 @@ export const shutdown: TaskRules<'shutdown'> = {
     enterPhase(t, step, 'shutdown');
     if (!pod.terminating) {
       const message = notTaken(t, pod.name);
-      const until = deadline(t, step, limit(t, 'readyTimeout'), 'shutdown');
+      const until = deadline(t, step, controllerPatience(t), 'shutdown');
       return t.now < until
         ? waitFor(`replace/${pod.name}`, message, until)
         : halt({ reason: 'ControllerSilent', message });

@@ -37,11 +37,14 @@ function keyOf(cause: Cause | undefined): string {
 }
 
 /** Under OrderedReady the controller creates a pod only once those below it have been Ready for `minReadySeconds`. */
-function timeInQueue({ obs: { set }, work }: WorkingTurn, step: Step, phase: Phase): number {
-  if (set.parallel) return 0;
+function timeInQueue(t: WorkingTurn, step: Step, phase: Phase): number {
+  const { parallel, replicas, minReadyMs } = t.obs.set;
+  if (parallel) return 0;
+  const own = step.index === 0 ? 0 : minReadyMs;
+  if (step.kind !== 'check' && !t.work.beganInOutage) return own;
   // After an install or an outage, a member may need every pod above it to be created before it has a quorum.
-  if ((step.kind === 'check' || work.beganInOutage) && phase !== 'start') return (set.replicas - 1) * set.minReadyMs;
-  return step.index === 0 ? 0 : set.minReadyMs;
+  const peers = (replicas - 1) * minReadyMs;
+  return phase === 'start' ? own + Math.min(peers, timeIn(t, step, 'catch-up')) : peers;
 }
 
 /** Waits in `phase` for a pod that is not available, and fails it at `readyTimeout`, or once no wait can help. */
