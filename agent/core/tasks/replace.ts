@@ -4,7 +4,7 @@ import { podNamed, type PodView } from '../model/observation.js';
 import { targetRevision } from '../model/run.js';
 import { taskOf, type Step, type TaskOf } from '../model/step.js';
 import { abandonStep, deadline, enterPhase } from '../model/transitions.js';
-import { act, halt, limit, tell, waitFor, withError, type LiveTurn } from '../model/turn.js';
+import { act, halt, tell, waitFor, withError, type LiveTurn } from '../model/turn.js';
 import { controllerPatience } from '../safety/availability.js';
 import { restartsAtStart } from '../safety/restarts.js';
 import { byDeletion } from '../strategies/deletion.js';
@@ -89,7 +89,7 @@ export const shutdown: TaskRules<'shutdown'> = {
     const { graceSeconds, preStop, cause } = pod.terminating;
     const hooks = preStop.length > 0 ? `, preStop hook in ${preStop.join(', ')}` : '';
     const message = `${pod.name} is shutting down (grace period ${formatDuration(graceSeconds * 1000)}${hooks}${cause ? `; ${cause}` : ''})`;
-    const until = deadline(t, step, graceSeconds * 1000 + limit(t, 'readyTimeout'), 'shutdown');
+    const until = deadline(t, step, graceSeconds * 1000 + controllerPatience(t), 'shutdown');
     if (t.now < until) return waitFor(`shutdown/${pod.name}`, message, until);
     return halt({
       reason: 'StuckTerminating',
