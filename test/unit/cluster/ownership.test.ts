@@ -74,7 +74,7 @@ describe('the budget', () => {
       survey: (of: Json) => budgetsOf(cache, of, cache.podsOf(nameOf(of))),
       keep: async (of: Json) => {
         const keeper = new BudgetKeeper({ ...namespace, clock: { now: () => 0 } } as never);
-        await keeper.keep(of, 2);
+        await keeper.keep(of, { minAvailable: 2, freesUnready: false, coversNewPods: true });
         expect(keeper.error).toBeUndefined();
         return cache.budgets.get(nameOf(of))!.spec!.selector!;
       },

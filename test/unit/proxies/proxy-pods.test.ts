@@ -19,8 +19,12 @@ test('a replacement that turns up at a new address, not excluded, is still inclu
       { one: { type: 'haproxy', selector: { app: 'proxy' }, routes: 'all' } as never },
       [],
     );
-    const run = { record: {}, state: { name: 'working', steps: [{ pod: 'db-0', phase }] } };
-    const orders = proxyOrders({ obs: { pods: [], proxies, formerProxies: [] }, run, memory } as never);
+    const run = { record: {}, state: { name: 'working', steps: [{ pod: 'db-0', phase, tasks: [] }] } };
+    const orders = proxyOrders({
+      obs: { pods: [{ name: 'db-0', ready: true }], leaving: [], proxies, formerProxies: [] },
+      run,
+      memory,
+    } as never);
     await pods.order(orders, (name) => ({ name }));
     return orders;
   }
