@@ -71,10 +71,11 @@ export async function recover(world: World) {
   let scaled = false;
   for (let round = 0; round < ROUNDS; round++) {
     const run = await tidy(world);
-    const missing = ['db', ...(world.options.sibling ? ['far'] : [])].find((set) => !api.get('statefulsets', set));
+    const missing = ['db', ...(world.options.sibling ? ['far'] : [])].filter((set) => !api.get('statefulsets', set));
     const obstacle = obstacleIn(world);
-    if (missing) {
-      await install(world, missing);
+    if (missing.length > 0) {
+      // Together, since one part of a database may have no quorum without the other.
+      for (const set of missing) await install(world, set);
     } else if (!membersMatch(world) && !scaled) {
       scaled = true;
       await scale(world, setIn(world).spec.replicas);
