@@ -69,9 +69,8 @@ function nextStep({ obs, memory, work }: WorkingTurn, { replicas: goal }: Scale)
 /** Before the run, every pod must be there and Ready. In mid-run the gates see to that, and wait for one that is not. */
 function allRun(obs: LiveObservation, revision: string, when: 'before' | 'mid-run'): boolean {
   const pods = slots(obs.set).map((name) => podNamed(obs, name));
-  return when === 'before'
-    ? pods.length > 0 && pods.every((pod) => pod?.ready && pod.revision === revision)
-    : pods.length > 0 && pods.every((pod) => (pod?.revision ?? revision) === revision);
+  if (when === 'before' && !pods.every((pod) => pod?.ready)) return false;
+  return pods.length > 0 && pods.every((pod) => !pod || pod.revision === revision);
 }
 
 /** Why no pod may be created in this place: it would start on a template that a rollout has stopped at. */

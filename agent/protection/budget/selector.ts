@@ -13,7 +13,7 @@ export function ownPodNames(cache: Cache, set: StatefulSet): string[] {
 
 /**
  * The set's selector, narrowed to its own pods. Another workload's Ready pods would otherwise stand in for members, and
- * a pod under two budgets cannot be evicted at all. With `within`, it lists no pod that that selector does not.
+ * a pod under two budgets cannot be evicted at all. Given `within`, it adds no pod to those listed there.
  */
 export function budgetSelector(cache: Cache, set: StatefulSet, within?: LabelSelector): LabelSelector {
   const { matchLabels, matchExpressions = [] } = set.spec?.selector ?? {};

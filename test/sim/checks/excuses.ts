@@ -18,7 +18,8 @@ export const EXCUSES = {
   'pod terminating': 'a pod that was terminating handed over without waiting for a proxy that had just failed',
   'only pod': 'a set of one pod, or a route to the leader of one voter, has nowhere else to send requests',
   'only follower': 'a proxy routes to the followers of a set of two, which dbops says first',
-  'split in mid-step': 'the members were not one cluster, so a pod that had not passed its step was kept from clients',
+  'split in mid-step':
+    'the members were not one cluster, and dbops then keeps a pod excluded even if a proxy has no other',
   'no successor': 'a leader that is not Ready was repaired, and no other member could lead',
   'only route': 'a proxy that routes to the leader alone was given a leader that is not Ready',
   'proxy timed out': 'a proxy still refused after proxyTimeout, and the policy says to continue',

@@ -83,7 +83,7 @@ export class Facts {
   /** It is going away, and dbops itself has agreed to that. */
   isAgreed(pod: string) {
     const life = this.cluster.kubelet.lives.get(pod);
-    return !!life && (this.evicted.has(life.uid) || (life.ending && this.released.has(life.uid)));
+    return this.isEvicted(pod) || (!!life?.ending && this.released.has(life.uid));
   }
 
   /** Walks back from now over the gaps, until it finds `ms` in which the agent was free to respond. */

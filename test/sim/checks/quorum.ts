@@ -57,7 +57,7 @@ export function watchEvictions(world: World) {
       // A budget counts a pod from the moment that it turns Ready, and only from then on can a poll correct that.
       return facts.unpriced(Math.max(member.since, ready.since));
     };
-    // Kubernetes lets such a pod go by the last count of healthy pods, and that no budget can keep from a second eviction.
+    // Kubernetes still counts a pod that has just lost Ready as healthy, so it lets that one go after another's eviction.
     const afterEviction = cluster.database.voters.some((other) => facts.isEvicted(other));
     const uncounted = !own.ready.holds && isFresh(own.ready.since) && afterEviction && 'stale budget status';
     const noSpare = stale && cluster.database.voters.length <= 2 && 'stale budget status';

@@ -59,9 +59,7 @@ export class Results {
       const images = this.imagesOf(run);
       const image = images.at(-1)!;
       // One that a person's command takes over from, or whose evictor gives up, ends as it should.
-      const asked =
-        this.during(run, 'abort').length > 0 ||
-        /to make way|No pod was replaced|stopped before dbops/.test(run.summary);
+      const asked = this.met(run, 'abort') || /to make way|No pod was replaced|stopped before dbops/.test(run.summary);
       if (run.result === 'aborted' && !asked) this.checkOwnAbort(run);
       if (run.failure) this.checkCause(run);
       if (run.result === 'failed' || run.result === 'rolled-back') this.checkRollback(run, images);
@@ -70,7 +68,7 @@ export class Results {
       if (run.result === 'succeeded') {
         this.rejected.delete(image);
         if (!this.world.cannotRun(image) && run === runs.at(-1)) this.proven.set(image, run.endedAt);
-      } else if (run.action === 'upgrade' && !this.during(run, 'template').length) {
+      } else if (run.action === 'upgrade' && !this.met(run, 'template')) {
         const failed = run.result === 'failed' && this.isVerdict(run);
         if (failed || run.result === 'aborted') this.rejected.add(image);
       }
@@ -130,6 +128,10 @@ export class Results {
     return this.log.filter((entry) => entry.kind === kind && entry.from <= endedAt && entry.to >= startedAt);
   }
 
+  private met(run: Json, kind: Kind) {
+    return this.during(run, kind).length > 0;
+  }
+
   /** The templates that the run worked towards. The one that it found counts only if its caller wrote no other. */
   private imagesOf({ startedAt, endedAt }: Json) {
     const { templates } = this;
@@ -139,17 +141,16 @@ export class Results {
 
   /** A member that lagged before its restart, and still does, says nothing of the template. */
   private isVerdict(run: Json) {
-    const mayHaveLagged = (['obstacle', 'sick member', 'fault'] as const).some((kind) => this.during(run, kind).length);
+    const mayHaveLagged = (['obstacle', 'sick member', 'fault'] as const).some((kind) => this.met(run, kind));
     return VERDICTS.includes(run.failure.reason) && !(mayHaveLagged && /lagged before its restart/.test(run.summary));
   }
 
   private checkOwnAbort(run: Json) {
-    const met = (kind: Kind) => this.during(run, kind).length > 0;
     const patience = Math.min(JOURNAL_MS, this.world.limit('readyTimeout'));
     // An agent that cannot store the abort deletes the lock, which is all that its successor finds.
     const unwritable =
       /its journal could not be written|its lock was removed|the set was released/.test(run.summary) &&
-      (this.outlasts(run, 'no journal', patience) || (met('no journal') && met('takeover')));
+      (this.outlasts(run, 'no journal', patience) || (this.met(run, 'no journal') && this.met(run, 'takeover')));
     this.world.judge(
       'needless halt',
       `${run.id} was aborted unasked: ${run.summary}`,
@@ -176,7 +177,6 @@ export class Results {
   private causeOf(run: Json): Excuse | undefined {
     const { world } = this;
     const { reason, pod } = run.failure;
-    const met = (kind: Kind) => this.during(run, kind).length > 0;
     if (reason === 'TestFailed' || reason === 'BeforeJobFailed') {
       const jobs = world.policy[reason === 'TestFailed' ? 'test' : 'before']?.jobs ?? [];
       if (jobs.some(({ name }) => world.cluster.kubelet.jobOutcome(name) !== 'pass')) return 'halt: failing job';
@@ -193,15 +193,15 @@ export class Results {
     }
     // A pod that someone else's count has made, and the guard has taken back, leaves its volume.
     const leftVolume = reason === 'GateShut' && run.failure.message.startsWith('gate stale-volume');
-    if ((reason === 'CountChanged' || leftVolume) && met('count')) return 'halt: count changed';
-    if (/TemplateContested|RevisionSpent|RevisionChanged/.test(reason) && met('template'))
+    if ((reason === 'CountChanged' || leftVolume) && this.met(run, 'count')) return 'halt: count changed';
+    if (/TemplateContested|RevisionSpent|RevisionChanged/.test(reason) && this.met(run, 'template'))
       return 'halt: template contested';
     if (/RevisionChanged|TemplateRejected/.test(reason) && world.cluster.rewritesImages)
       return 'halt: template contested';
     // A rollout cures a member that lags, if the member is outdated. Nothing else does.
-    const incurable = !isRollout(run) || run.command !== 'restart' || met('template');
-    if (met('obstacle') || (met('sick member') && incurable)) return 'halt: needs a person';
-    if (reason === 'HandoverFailed' && /Clients had to wait/.test(run.failure.message) && met('fault'))
+    const incurable = !isRollout(run) || run.command !== 'restart' || this.met(run, 'template');
+    if (this.met(run, 'obstacle') || (this.met(run, 'sick member') && incurable)) return 'halt: needs a person';
+    if (reason === 'HandoverFailed' && /Clients had to wait/.test(run.failure.message) && this.met(run, 'fault'))
       return 'halt: stalled hand-over';
     const limit = FIXED_LIMITS[reason] ?? world.limit(reason === 'ProxyTimeout' ? 'proxyTimeout' : 'readyTimeout');
     return this.outlasts(run, 'fault', limit) ? 'halt: long faults' : undefined;
@@ -224,7 +224,7 @@ export class Results {
     const { strategy, skipLastRemediation } = world.policy.upgrade?.remediation ?? {};
     const [good] = [...this.proven].sort(([, a], [, b]) => b - a).at(0) ?? [];
     const last = images.at(-1)!;
-    if (strategy !== 'rollback' || skipLastRemediation || !good || this.during(run, 'template').length > 0) return;
+    if (strategy !== 'rollback' || skipLastRemediation || !good || this.met(run, 'template')) return;
     if (run.result === 'rolled-back' && this.world.cannotRun(last))
       world.violate('no rollback', `${run.id} rolled back to ${last}, though ${good} is known to be good`);
     if (run.result === 'failed' && run.action === 'upgrade' && this.isVerdict(run) && good !== last)
