@@ -7,7 +7,7 @@ import { admissionRemedy, isInvalid, lacksRight } from '../../../shared/kube/ref
 import { invalidImage } from '../../cluster/image-name.js';
 import { firstWithoutRoom, tryCreate, tryNewPod, type NewPod, type Trial } from '../../cluster/pod-trial.js';
 import type { LiveObservation } from '../../core/model/observation.js';
-import type { Run } from '../../core/model/run.js';
+import { skipsGate, type Run } from '../../core/model/run.js';
 import { blocker, warning } from '../../core/safety/checks.js';
 import { needsDryRun } from '../../core/safety/new-pod.js';
 import type { Journal } from '../../journal/format.js';
@@ -57,7 +57,7 @@ async function checkNewPods(ctx: Context, planned: PlannedRun): Promise<Finding[
   const { set, obs, run, steps, template } = planned;
   const names = steps.flatMap(({ kind, pod }) => (kind === 'replace' || kind === 'add' ? [pod] : []));
   const [name] = names;
-  if (name === undefined || run.record.skippedGates.includes('new-pod')) return [];
+  if (name === undefined || skipsGate(run, 'new-pod')) return [];
   const first: NewPod = template ? { set, template, name } : await podToCreate(ctx, set, obs.set, name);
   const blocks = !beginsWithRepair(planned);
   const trial = await tryNewPod(ctx.kube, first, ctx.cache.pods.get(name));
@@ -108,7 +108,7 @@ async function checkJobs({ kube }: Context, planned: PlannedRun): Promise<Findin
       if (!remedy) throw error;
       return [blocker('jobs', `Job ${name} would be refused: ${messageOf(error)}`, remedy)];
     }
-    if (record.skippedGates.includes('new-pod')) return [];
+    if (skipsGate(planned.run, 'new-pod')) return [];
     const pod = podOfJob(job);
     const image = invalidImage(pod);
     const trial: Trial = image

@@ -1,6 +1,7 @@
 // A run takes one operation through its states. These shapes are stored in the journal.
 import * as z from 'zod';
 import { policySchema } from '../../../shared/policy/schema.js';
+import type { GateName } from '../../../shared/run/gates.js';
 import { runRecord, runResult, time, type RunRecord } from '../../../shared/run/record.js';
 import { isRollout, operation, rolloutKind, type Rollout } from './operation.js';
 import { step, type Step } from './step.js';
@@ -97,6 +98,10 @@ export const isEnding = ({ state }: Run): boolean => state.name === 'finishing' 
 
 export const recordOf = ({ record, operation: { kind } }: Run): RunRecord =>
   runRecord.parse({ ...record, action: kind });
+
+/** The run was started with `--skip-gate` for this gate. */
+export const skipsGate = ({ record }: Pick<Run, 'record'>, gate: GateName): boolean =>
+  record.skippedGates.includes(gate);
 
 export const rolloutOf = (candidate: Run | undefined): Rollout | undefined =>
   candidate && isRollout(candidate.operation) ? candidate.operation : undefined;

@@ -14,7 +14,7 @@ import {
   type LiveObservation,
 } from '../model/observation.js';
 import type { Scale } from '../model/operation.js';
-import { ownStepsOf } from '../model/run.js';
+import { ownStepsOf, skipsGate } from '../model/run.js';
 import type { Step, StepPlan } from '../model/step.js';
 import type { CountLimit } from '../model/topology.js';
 import { finish } from '../model/transitions.js';
@@ -172,7 +172,7 @@ function checkPods(t: WorkingTurn, { replicas }: Scale, added: string[]): Findin
     findings.push(blocker('volumes', message, 'Set persistentVolumeClaimRetentionPolicy.whenScaled to Retain.'));
   }
   const stale = added.flatMap((pod) => staleClaims(obs, pod));
-  if (stale.length > 0 && !run.record.skippedGates.includes('stale-volume')) {
+  if (stale.length > 0 && !skipsGate(run, 'stale-volume')) {
     const harm = obs.database?.scaling?.formerData
       ? 'goes on from where that member stopped, and may never catch up'
       : 'comes back as that removed member, and cannot join';
@@ -205,7 +205,7 @@ function checkListed({ obs, run }: WorkingTurn, { replicas }: Scale): Finding[] 
     ({ pod, health }) =>
       health !== 'healthy' && (pod === undefined || (isOwnPod(obs, pod) && indexOf(obs.set, pod) < 0)),
   );
-  if (unplaced.length === 0 || run.record.skippedGates.includes('members-healthy')) return [];
+  if (unplaced.length === 0 || skipsGate(run, 'members-healthy')) return [];
   const message = `The database counts ${unplaced.map(({ name }) => name).join(', ')} among its members, and the set has no such pod.`;
   const remedy =
     "If they are gone for good, remove them by the database's own procedure. If they run elsewhere, pass --skip-gate members-healthy.";
@@ -231,7 +231,7 @@ export const scale: OperationRules<Scale> = {
   complete(t, operation) {
     // A member that cannot be asked may still be joining.
     const last = memberIn(t.obs, slotName(t.obs.set, t.obs.set.replicas - 1));
-    if (last?.health === 'unknown' && !t.run.record.skippedGates.includes('members-healthy'))
+    if (last?.health === 'unknown' && !skipsGate(t.run, 'members-healthy'))
       return waitAtGate(t, t.obs.name, { gate: 'members-healthy', message: describeMember(last) });
     const [problem] = checkListed(t, operation);
     if (!problem) return finish(t, 'succeeded', `Scaled to ${t.obs.set.replicas}.`);

@@ -4,6 +4,7 @@ import type { Policy } from '../../../shared/policy/schema.js';
 import type { Finding, Plan } from '../../../shared/protocol/views.js';
 import { standaloneDatabase } from '../../../shared/standalone.js';
 import { indexOf, isOwnPod, livePods, podNamed, unreachable, type LiveObservation } from '../model/observation.js';
+import { skipsGate } from '../model/run.js';
 import { command, type LiveTurn } from '../model/turn.js';
 import { checkEarlierLogins } from './login-checks.js';
 import { fragileGroups } from './quorum.js';
@@ -95,7 +96,7 @@ export function checkBudgets({ obs, run }: LiveTurn, steps: Plan['steps']): Find
   if (!disrupts) return [];
   const exposed = 'a node drain during a step could take a second member';
   const foreign = obs.budgets.foreign.map(({ name, covers, neverAllows }) => {
-    if (covers && neverAllows && !run.record.skippedGates.includes('foreign-budget')) {
+    if (covers && neverAllows && !skipsGate(run, 'foreign-budget')) {
       const message = `PodDisruptionBudget ${name} could never allow a disruption, so the run would wait for ever.`;
       return blocker('budget', message, 'Loosen it, or pass --skip-gate foreign-budget.');
     }

@@ -1,6 +1,7 @@
 // What the database itself says before a run: who can never lead, and what its members report.
 import type { Finding, Plan } from '../../../shared/protocol/views.js';
 import type { LiveObservation } from '../model/observation.js';
+import { skipsGate } from '../model/run.js';
 import { isSeatOf, type Group, type Member } from '../model/topology.js';
 import type { LiveTurn } from '../model/turn.js';
 import { blocker, warning } from './checks.js';
@@ -23,7 +24,7 @@ export const checkMemberNotes = (obs: LiveObservation): Finding[] =>
 
 /** The `successor` gate would shut for good, but only after the other pods had been restarted for nothing. */
 export function checkSuccession({ obs, run }: LiveTurn, steps: Plan['steps']): Finding[] {
-  if (run.record.skippedGates.includes('successor')) return [];
+  if (skipsGate(run, 'successor')) return [];
   const members = obs.database?.members ?? [];
   const leaving = steps.filter(({ kind }) => kind === 'replace' || kind === 'remove');
   return leaving.flatMap(({ pod }) => {

@@ -14,7 +14,7 @@ import {
   type LiveObservation,
   type PodView,
 } from '../model/observation.js';
-import { othersInBatch, stepOn, targetRevision } from '../model/run.js';
+import { othersInBatch, skipsGate, stepOn, targetRevision } from '../model/run.js';
 import type { Step } from '../model/step.js';
 import { electingGroups, isSeatOf, type Group, type Member } from '../model/topology.js';
 import type { Turn, WorkingTurn } from '../model/turn.js';
@@ -254,17 +254,15 @@ export const staleClaims = (obs: LiveObservation, pod: string): string[] =>
     ? obs.set.claimTemplates.map((claim) => `${claim}-${pod}`).filter((claim) => obs.volumeClaims.includes(claim))
     : [];
 
-const isSkipped = ({ run }: Turn, gate: GateName): boolean => run.record.skippedGates.includes(gate);
-
 /** Undefined too if the run skips that gate. */
 export const siblingAtWork = (t: Turn): string | undefined =>
-  t.obs.sibling && !isSkipped(t, 'shared-quorum')
+  t.obs.sibling && !skipsGate(t.run, 'shared-quorum')
     ? `${t.obs.sibling}, a part of the same database, has a step under way`
     : undefined;
 
 /** Undefined too if the run skips that gate. */
 export const conflictOf = (t: Turn): string | undefined =>
-  isSkipped(t, 'single-leader') ? undefined : t.obs.database?.conflict;
+  skipsGate(t.run, 'single-leader') ? undefined : t.obs.database?.conflict;
 
 const GATES: Record<GateName, Gate> = {
   window,
@@ -321,7 +319,7 @@ export function shutGates(t: WorkingTurn, { kind, pod }: Pick<Step, 'kind' | 'po
   const proposal = { ...t, kind, pod, batch, isHarmless: costsNothing({ ...t, kind, pod, batch }) };
   const gates = gatesFor(proposal);
   // What a person has skipped is for their own operation.
-  const shut = GATE_NAMES.filter((gate) => kind === 'evict' || !isSkipped(t, gate)).flatMap((gate) => {
+  const shut = GATE_NAMES.filter((gate) => kind === 'evict' || !skipsGate(t.run, gate)).flatMap((gate) => {
     const message = gates[gate]?.(proposal);
     return message ? [{ gate, message }] : [];
   });

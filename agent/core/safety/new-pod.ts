@@ -1,5 +1,6 @@
 // Which steps wait for a dry run of their new pod. The dry run itself is the controller's.
 import { indexOf, memberIn, podNamed } from '../model/observation.js';
+import { skipsGate } from '../model/run.js';
 import type { Step } from '../model/step.js';
 import type { LiveTurn } from '../model/turn.js';
 import { isSuspect } from './pod-state.js';
@@ -13,7 +14,7 @@ export function needsDryRun(
   { kind, pod }: Pick<Step, 'kind' | 'pod'>,
 ): boolean {
   const { obs, run } = t;
-  if (run.record.skippedGates.includes('new-pod')) return false;
+  if (skipsGate(run, 'new-pod')) return false;
   if (kind === 'add') return indexOf(obs.set, pod) >= obs.set.replicas && !memberIn(obs, pod);
   const old = kind === 'replace' ? podNamed(obs, pod) : undefined;
   const health = memberIn(obs, pod)?.health;

@@ -2,6 +2,7 @@
 import { DateTime } from 'luxon';
 import { formatDuration } from '../../../shared/duration.js';
 import { DAYS, type Window } from '../../../shared/policy/windows.js';
+import { skipsGate } from '../model/run.js';
 import type { Turn } from '../model/turn.js';
 
 /** From yesterday, whose window may last past midnight, to two weeks ahead: a change of the clocks can skip one opening. */
@@ -39,6 +40,6 @@ const WINDOWED = ['install', 'upgrade', 'restart', 'scale', 'resize'];
 
 /** Undefined unless the run is one that must wait for a window, and none is open. */
 export function closedWindow({ run, now }: Pick<Turn, 'run' | 'now'>): ReturnType<typeof nextOpening> {
-  const waits = WINDOWED.includes(run.operation.kind) && !run.record.skippedGates.includes('window');
+  const waits = WINDOWED.includes(run.operation.kind) && !skipsGate(run, 'window');
   return waits ? nextOpening(run.policy.rollout.windows, now) : undefined;
 }

@@ -1,5 +1,6 @@
 // The tasks that change the database's member list and the set's count. How a member joins or leaves is the engine's.
 import { describeMember, isUnobserved, memberIn, memberProblem, unreachable } from '../model/observation.js';
+import { skipsGate } from '../model/run.js';
 import type { Step, TaskOf } from '../model/step.js';
 import { deadline, enterPhase } from '../model/transitions.js';
 import {
@@ -63,7 +64,7 @@ const leavesLast = ({ tasks }: Step): boolean => tasks.at(-1)?.kind === 'leave';
 function awaitOthers(t: WorkingTurn, step: Step): Outcome | undefined {
   const lagging = t.obs.database?.members.find(({ health }) => health === 'lagging');
   const until = deadline(t, step, limit(t, 'readyTimeout'), 'leave');
-  if (!lagging || t.now >= until || t.run.record.skippedGates.includes('members-healthy')) return undefined;
+  if (!lagging || t.now >= until || skipsGate(t.run, 'members-healthy')) return undefined;
   return waitFor(`leave/${step.pod}`, `the database is forgetting ${step.pod}: ${describeMember(lagging)}`, until);
 }
 
