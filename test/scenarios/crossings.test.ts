@@ -348,3 +348,18 @@ scenario(
     expect(await s.end()).toMatchObject({ result: 'succeeded' });
   },
 );
+
+scenario(
+  'a scale-in ends though a count that crossed it has left two unready pods beyond the count',
+  { replicas: 5 },
+  async (s) => {
+    await s.ask(s.ann.scale(3));
+    await s.reach(/db-4 has left/);
+    s.given('the controller is slow', () => (s.cluster.controller.stalledUntil = s.world.now + 5000));
+    s.given('db-4 is back, with no member', () =>
+      s.cluster.controller.createPod(s.set, 'db-4', s.cluster.api.get('controllerrevisions', 'db-v1')),
+    );
+    expect(await s.end()).toMatchObject({ result: 'succeeded' });
+    await s.until(() => s.cluster.api.list('pods').filter(({ metadata }) => /^db-/.test(metadata.name)).length === 3);
+  },
+);

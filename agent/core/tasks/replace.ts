@@ -61,7 +61,11 @@ export const replace: TaskRules<'replace'> = {
     task.startupRestarts = restartsAtStart(pod) || undefined;
     const until = deadline(t, step, controllerPatience(t), 'replace');
     if (t.now >= until) {
-      const message = withObstacle(t, pod.name, `${pod.name} was not replaced within readyTimeout`);
+      const message = withObstacle(
+        t,
+        pod.name,
+        `${pod.name} was not replaced within ${formatDuration(controllerPatience(t))}`,
+      );
       return halt({ reason: 'NotReplaced', message: withError(t, message) });
     }
     const target = targetRevision(t.run);
@@ -71,6 +75,16 @@ export const replace: TaskRules<'replace'> = {
     return action ? act(action) : waitFor(`replace/${pod.name}`, notTaken(t, pod.name), until);
   },
 };
+
+/**
+ * Under OrderedReady the controller removes the highest pod first, and one that is not Ready only if no lower one is unwell.
+ * So it takes neither of two such pods beyond the count.
+ */
+const blocksHigherPod = ({ obs: { set, pods } }: LiveTurn, pod: PodView): boolean =>
+  !set.parallel &&
+  pod.index >= set.replicas &&
+  !pod.ready &&
+  pods.some(({ index, ready, terminating }) => index > pod.index && !ready && !terminating);
 
 /** The old pod is gone. */
 export const shutdown: TaskRules<'shutdown'> = {
@@ -82,9 +96,9 @@ export const shutdown: TaskRules<'shutdown'> = {
     if (!pod.terminating) {
       const message = notTaken(t, pod.name);
       const until = deadline(t, step, controllerPatience(t), 'shutdown');
-      return t.now < until
-        ? waitFor(`replace/${pod.name}`, message, until)
-        : halt({ reason: 'ControllerSilent', message });
+      if (t.now >= until) return halt({ reason: 'ControllerSilent', message: withError(t, message) });
+      const deletion = blocksHigherPod(t, pod) && byDeletion.replace(t.obs, pod, pod.revision);
+      return deletion ? act(deletion) : waitFor(`replace/${pod.name}`, message, until);
     }
     const { graceSeconds, preStop, cause } = pod.terminating;
     const hooks = preStop.length > 0 ? `, preStop hook in ${preStop.join(', ')}` : '';

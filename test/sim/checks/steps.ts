@@ -119,7 +119,9 @@ export class Steps {
     const edited = facts.unseen(this.editedAt);
     const withdrawn = this.rights.withdrawn.has(setOf(name));
     if (by === 'agent' && withdrawn) world.judge('released', `the agent deleted ${name} after the release`, edited);
-    if (by === 'agent') this.onTake(name, 'replaced');
+    const isCounted = this.cluster.api.list('statefulsets').flatMap(slotsOf).includes(name);
+    if (by === 'agent')
+      this.onTake(name, isCounted || this.cluster.database.members.has(name) ? 'replaced' : 'removed');
     if (by === 'controller' && !facts.released.has(uid) && !withdrawn) {
       const unpinned = facts.unpinned.has(setOf(name)) && 'no webhook';
       world.judge('promise 1', `the controller took ${name}, which no step had released`, unpinned);
