@@ -1,5 +1,6 @@
 import { messageOf } from '../../shared/errors.js';
-import { hasStatus, KubeError, type StatefulSet } from '../../shared/kube/api.js';
+import { hasStatus, type StatefulSet } from '../../shared/kube/api.js';
+import { isRefusal } from '../../shared/kube/refusals.js';
 import { PIN } from '../../shared/names.js';
 import type { Policy } from '../../shared/policy/schema.js';
 import type { Wait } from '../../shared/protocol/views.js';
@@ -289,8 +290,8 @@ export class RunReconciler {
       if (hasStatus(error, 409)) return void (await cache.sets.read(this.name));
       const [message, earlier] = [messageOf(error), this.failedAction];
       if (message !== earlier?.message) log.warn({ set: this.name, error: message }, 'an action failed');
-      const refused = error instanceof KubeError && error.status >= 400 && error.status <= 500;
-      this.failedAction = { kind, message, refused, since: earlier?.kind === kind ? earlier.since : clock.now() };
+      const since = earlier?.kind === kind ? earlier.since : clock.now();
+      this.failedAction = { kind, message, refused: isRefusal(error), since };
     }
   }
 

@@ -58,6 +58,10 @@ export function admissionRemedy(error: unknown): string | undefined {
 
 export const isAdmissionRefusal = (error: unknown): boolean => admissionRemedy(error) !== undefined;
 
+/** The write has not landed, and never will. After any other error, such as a time-out in etcd, it still may. */
+export const isRefusal = (error: unknown): boolean =>
+  error instanceof KubeError && ((error.status >= 400 && error.status < 500) || isAdmissionRefusal(error));
+
 /** A refusal that more rights would lift. */
 export const lacksRight = (error: unknown): error is KubeError => hasStatus(error, 403) && !isAdmissionRefusal(error);
 

@@ -103,3 +103,28 @@ scenario(
     expect(s.set).toMatchObject({ metadata: { uid }, spec: DELETES_VOLUMES });
   },
 );
+
+/** Answers the agent's deletions of the set with this error, until the returned function is called. */
+function failDeletion(s: Stage, message: string) {
+  const { api } = s.cluster;
+  const remove = api.delete;
+  api.delete = (by, kind, ...rest) => {
+    if (kind === 'statefulsets') throw new KubeError(500, message);
+    return remove.call(api, by, kind, ...rest);
+  };
+  return () => (api.delete = remove);
+}
+
+scenario('a deletion that has timed out may still land, so the run stays to create the set', {}, async (s) => {
+  const mend = failDeletion(s, 'etcdserver: request timed out');
+  await s.ask(s.ann.resize('2Gi'));
+  await s.wait(120_000);
+  expect(s.run.result).toBeUndefined();
+  s.given('etcd answers again', mend);
+  expect(await s.end()).toMatchObject({ result: 'succeeded' });
+});
+
+scenario('a deletion that a dead webhook refuses halts the run', {}, async (s) => {
+  failDeletion(s, 'Internal error occurred: failed calling webhook "policy.example.com": connection refused');
+  expect(await s.complete(s.ann.resize('2Gi'))).toMatchObject({ failure: { reason: 'ResizeRefused' } });
+});

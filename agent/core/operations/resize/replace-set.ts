@@ -47,7 +47,9 @@ function deleteOld(t: Turn, set: SetView, replacing: Replacing): Outcome {
 /** It has no time-out, since giving up would leave the pods without a set. */
 function createNew(t: Turn, replacing: Replacing): Outcome {
   const { name, failedAction } = t.obs;
-  if (failedAction?.kind === 'recreate-set' && failedAction.refused && !replacing.toldOfCopy) {
+  const isStuck =
+    failedAction?.kind === 'recreate-set' && (failedAction.refused || t.now >= due(t, failedAction.since, REFUSAL_MS));
+  if (isStuck && !replacing.toldOfCopy) {
     replacing.toldOfCopy = true;
     const copy = `kubectl get configmap ${journalName(name)} -o jsonpath='{.data.journal}' | jq .manifest`;
     const remedy =
