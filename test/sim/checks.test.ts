@@ -219,6 +219,15 @@ const CASES: Record<string, Case> = {
     commands: [{ verb: 'rollout', image: 'rogue' }],
     rig: (world) => at(world, /rollout --image good/, () => (world.cluster.database.loginRefused = true)),
   },
+  "a split does not excuse excluding a proxy's last pod, if no step has it": {
+    breaks: ['last server', /db-0 was excluded at proxy-0/],
+    commands: [{ verb: 'rollout', image: 'rogue' }],
+    rig: (world) =>
+      at(world, /^RunFailed/, () => {
+        world.cluster.proxies[0].takeOut('db-1');
+        world.cluster.after(1000, () => world.cluster.emit('order', 'proxy-0', 'exclude', 'db-0'));
+      }),
+  },
   'a scale that succeeds leaves no dead voter': {
     breaks: ['false success', /db-3 \(voter\)/],
     options: { replicas: 4 },

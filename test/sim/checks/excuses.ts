@@ -14,6 +14,7 @@ export const EXCUSES = {
   'no spare voter': 'the group needs every one of its members, which dbops says first',
   'database down': 'the voters had lost their quorum, so a repair took nothing from a shard that still had its own',
   'blind repair': 'no pod was Ready and no member could be asked, so a repair could not know their state',
+  'blind eviction': 'no pod was Ready and no member could be asked, so the budget could not know their state',
   'recent dry run': 'the quota shrank in the 2 s since the new pod was last tried',
   'pod terminating': 'a pod that was terminating handed over without waiting for a proxy that had just failed',
   'only pod': 'a set of one pod, or a route to the leader of one voter, has nowhere else to send requests',

@@ -38,7 +38,7 @@ export const isBlind = ({ cluster: { database, kubelet } }: World) =>
 export function checkQuorum(world: World, pod: string, how: 'replaced' | 'removed', edited?: Excuse) {
   const { facts } = world;
   const unseen = (other: string) => facts.unseen(facts.of(other).member.since);
-  check(world, pod, how, unseen, unseen(pod), edited, isBlind(world) && 'blind repair');
+  check(world, pod, how, unseen, unseen(pod), edited, how === 'replaced' && isBlind(world) && 'blind repair');
 }
 
 export function watchEvictions(world: World) {
@@ -68,7 +68,7 @@ export function watchEvictions(world: World) {
       why,
       noSpare,
       uncounted,
-      isBlind(world) && 'blind repair',
+      isBlind(world) && 'blind eviction',
       // A budget that lets broken pods go does so for any that is not Ready, until the agent has corrected it.
       !own.ready.holds && budget.spec.unhealthyPodEvictionPolicy === 'AlwaysAllow' && facts.unpriced(own.ready.since),
       // Only a poll shows that a pod which is not Ready has come to vote.

@@ -75,6 +75,7 @@ export class Steps {
     // Its step is given up before the new pod exists, which may then come back as it was.
     if (pod && /must be repaired first/.test(message)) this.replaced.delete(pod);
     if (pod && reason === 'StepDone' && !/ is back/.test(message)) this.unfinished.delete(pod);
+    if (pod && reason === 'StepDone') this.traffic.onStepDone(pod);
     if (pod && (reason === 'StepDone' || reason === 'StepAbandoned')) this.batch.leave(pod);
     if (pod && /someone else has removed/i.test(message) && this.stepped.has(pod))
       this.world.violate('false report', `a step took ${pod}, and the agent says: ${message}`);
@@ -215,7 +216,7 @@ export class Steps {
     if (database.members.get(pod) !== 'learner') {
       const { serves, leads } = facts.of(pod);
       checkQuorum(world, pod, how, always);
-      const blind = isBlind(world) && 'blind repair';
+      const blind = how === 'replaced' && isBlind(world) && 'blind repair';
       if (facts.split.holds)
         complain('split', 'while the members were not one cluster', this.unseen(facts.split), blind);
       for (const { name, voters } of database.ledBy(pod)) {

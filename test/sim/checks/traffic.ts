@@ -15,6 +15,8 @@ export class Traffic {
   /** When each proxy pod last failed a call, and last failed to hold. */
   private readonly failedAt = new Map<string, number>();
   private readonly holdFailedAt = new Map<string, number>();
+  /** The pods that the agent has excluded, until their steps are done. */
+  private readonly takenOut = new Set<string>();
   /** The proxies of the run under way. Undefined if the policy changed as it began, so that it may have either list. */
   private app?: string = 'proxy';
 
@@ -36,7 +38,12 @@ export class Traffic {
     cluster.on('order', (proxy, verb, pod, late) => {
       if (verb === 'include' && !late) this.checkIncluded(pod);
       if (verb === 'exclude' && !late) this.checkNotLast(proxy, pod);
+      if (verb === 'exclude') this.takenOut.add(pod);
     });
+  }
+
+  onStepDone(pod: string) {
+    this.takenOut.delete(pod);
   }
 
   /** A step is over, and the next must be as patient with a proxy as this one was. */
@@ -96,7 +103,7 @@ export class Traffic {
       `${pod} was excluded at ${name}, which used no other`,
       facts.unseen(Math.max(proxy.upsetAt, facts.countChangedAt, ...changes)),
       options.routes === 'followers' && members.length <= 2 && 'only follower',
-      (facts.split.holds || facts.unseen(facts.split.since)) && 'split in mid-step',
+      this.takenOut.has(pod) && (facts.split.holds || facts.unseen(facts.split.since)) && 'split in mid-step',
     );
   }
 

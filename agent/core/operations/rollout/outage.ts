@@ -1,5 +1,5 @@
 // Whether a rollout has found an outage, and not caused it. Only then may it repair one pod while another is unproven.
-import { outdated } from '../../model/observation.js';
+import { outdated, type PodView } from '../../model/observation.js';
 import { targetRevision } from '../../model/run.js';
 import type { WorkingTurn } from '../../model/turn.js';
 import { isOutage } from '../../safety/pod-state.js';
@@ -7,16 +7,23 @@ import { canLose, hasLostQuorum } from '../../safety/quorum.js';
 import { justCrashed } from '../../safety/restarts.js';
 import { isBeingReplaced } from '../../tasks/replace.js';
 
-/** Pods of a template that has failed may be Ready between their crashes. */
-function isDown(t: WorkingTurn): boolean {
-  const { obs, memory } = t;
-  const failed = memory.revisions.flatMap(({ verdict, revision }) => (verdict === 'failed' ? [revision] : []));
-  const pods = obs.pods.map((pod) => ({ ...pod, ready: pod.ready && !failed.includes(pod.revision) }));
-  // So may pods that have just crashed. One alone may have had an accident.
-  const onFailed = outdated(obs, targetRevision(t.run)).filter(({ revision }) => failed.includes(revision));
-  const unsteady = [...new Set([...justCrashed(t), ...onFailed.map(({ name }) => name)])];
-  const isBetweenCrashes = unsteady.length > 1 && !!obs.database && !canLose(obs.database, unsteady).ok;
-  return isOutage({ ...obs, pods }) || hasLostQuorum(obs.database) || isBetweenCrashes;
+const isOnFailedTemplate = ({ memory }: WorkingTurn, pod: PodView): boolean =>
+  memory.revisions.some(({ verdict, revision }) => verdict === 'failed' && revision === pod.revision);
+
+/** A pod of a template that has failed may be Ready between its crashes, so it does not count as serving. */
+function servesNothing(t: WorkingTurn): boolean {
+  const pods = t.obs.pods.map((pod) => ({ ...pod, ready: pod.ready && !isOnFailedTemplate(t, pod) }));
+  return isOutage({ ...t.obs, pods });
+}
+
+/** The quorum rests on old pods that are likely to crash again. One such pod alone may have had an accident. */
+function isBetweenCrashes(t: WorkingTurn): boolean {
+  const { obs, run } = t;
+  const crashed = justCrashed(t);
+  const unsteady = outdated(obs, targetRevision(run))
+    .filter((pod) => crashed.includes(pod.name) || isOnFailedTemplate(t, pod))
+    .map(({ name }) => name);
+  return unsteady.length > 1 && !!obs.database && !canLose(obs.database, unsteady).ok;
 }
 
 /** An old pod's crash has cost the quorum, before the run has replaced any pod. */
@@ -29,6 +36,6 @@ function hasGoneDownUntouched(t: WorkingTurn): boolean {
 }
 
 export function noteOutage(t: WorkingTurn): void {
-  t.work.beganInOutage ??= isDown(t);
+  t.work.beganInOutage ??= servesNothing(t) || hasLostQuorum(t.obs.database) || isBetweenCrashes(t);
   t.work.beganInOutage ||= hasGoneDownUntouched(t);
 }
