@@ -363,3 +363,18 @@ scenario(
     await s.until(() => s.cluster.api.list('pods').filter(({ metadata }) => /^db-/.test(metadata.name)).length === 3);
   },
 );
+
+scenario(
+  'a quorum that rests on pods of a failed template is an outage, though they have yet to crash',
+  { replicas: 5, strategy: 'OnDelete', management: 'Parallel' },
+  async (s) => {
+    expect(await s.complete(s.ann.rollout('exiting'))).toMatchObject({ result: 'failed' });
+    s.given('all but db-0 are deleted', () => {
+      for (const pod of ['db-1', 'db-2', 'db-3', 'db-4']) s.cluster.api.delete('fault', 'pods', pod);
+    });
+    await s.reach(/creates db-/);
+    await s.wait(500);
+    expect(await s.complete(s.ann.rollout('v2'))).toMatchObject({ result: 'succeeded' });
+    expect(s.events('StepStarted').at(-4)?.message).toBe('Replacing db-1: it has just crashed, so it goes first');
+  },
+);
