@@ -68,6 +68,8 @@ export class Steps {
     if (pod && /^Replacing /.test(message)) {
       this.begunAt.set(pod, this.world.now);
       this.batch.announce(pod);
+      // A slow write announces the step after a release, when the controller has taken its pod already.
+      if (this.rights.withdrawn.has(setOf(pod)) && !this.facts.of(pod).ready.holds) this.unfinished.add(pod);
     }
     if (pod && reason === 'PodReleased') this.batch.join(pod);
     // An eviction may take a pod just as its step was about to, and the step then goes on with the new one.
