@@ -54,8 +54,11 @@ labTest('an agent that is frozen past its lease changes nothing when it thaws', 
     const [pod] = await ns.ready(AGENT_SELECTOR, 1);
     return !pod.spec.containers[0].livenessProbe && pod;
   });
+  // Followed from the start, since the kubelet may collect the container as it starts the next.
+  const log = ns.spawn(`kubectl logs --follow ${frozen.metadata.name}`);
   await rollThrough('--min-ready 1s', async (run) => {
     await run.printed(/etcd-2 is being replaced/);
+    await log.printed(/etcd-2 is being replaced/);
     await signalPod(frozen, 'SIGSTOP');
     await ns.patch('deployments/dbops-agent', { spec: { replicas: 2 } });
     await run.exits(0);
@@ -70,7 +73,7 @@ labTest('an agent that is frozen past its lease changes nothing when it thaws', 
       'it to give up',
       async () => (await ns.get(`pods/${frozen.metadata.name}`)).status.containerStatuses[0].restartCount,
     );
-    expect(await ns.kubectl(`logs ${frozen.metadata.name} --previous`)).toContain('another agent has taken over');
+    await log.printed(/another agent has taken over/);
     const writes = (await agentRequests(ns)).filter(
       ({ at, verb, uri, code }) =>
         at >= thawedAt && !['get', 'list', 'watch'].includes(verb) && code < 300 && !uri.includes('leases/dbops-agent'),
