@@ -7,6 +7,7 @@ import { POLL_MS } from './facts.js';
 
 /** The agent's clock for a proxy starts with its step, a little before the first call that can fail. */
 const SLACK_MS = 2000;
+const LOCK = 'dbops-lock-';
 
 export class Traffic {
   /** Since the last pod went, or the run began: when a proxy first failed a call, and how often each was told to hold. */
@@ -17,16 +18,15 @@ export class Traffic {
   private readonly holdFailedAt = new Map<string, number>();
   /** The pods that the agent has excluded, until their steps are done. */
   private readonly takenOut = new Set<string>();
-  /** The proxies of the run under way. Undefined if the policy changed as it began, so that it may have either list. */
-  private app?: string = 'proxy';
+  /** By set: the proxies of its run. Undefined if the policy changed as that began, so that it may have either list. */
+  private readonly apps = new Map<string, string | undefined>();
 
   constructor(private readonly world: World) {
     const { cluster } = world;
     cluster.api.listeners.push(({ kind, name, before }) => {
-      if (kind !== 'leases' || name !== 'dbops-lock-db' || before) return;
-      this.app = world.facts.unseen(world.proxiesChangedAt, POLL_MS)
-        ? undefined
-        : world.policy.proxies[0]?.selector.app;
+      if (kind !== 'leases' || !name.startsWith(LOCK) || before) return;
+      const isUnsure = world.facts.unseen(world.proxiesChangedAt, POLL_MS);
+      this.apps.set(name.slice(LOCK.length), isUnsure ? undefined : world.policy.proxies[0]?.selector.app);
     });
     cluster.on('called', (proxy, verb, failed) => {
       if (verb === 'hold') this.holds.set(proxy, (this.holds.get(proxy) ?? 0) + 1);
@@ -56,8 +56,8 @@ export class Traffic {
     const { world } = this;
     const { facts } = world;
     // A drain starts again only so often, so a proxy pod that comes late may get only what is left of it.
-    const since = Math.min(...this.named().map((proxy) => proxy.excludedAt(pod) ?? Infinity));
-    for (const proxy of this.named().filter((each) => each.inFlight(pod) > 0)) {
+    const since = Math.min(...this.named(pod).map((proxy) => proxy.excludedAt(pod) ?? Infinity));
+    for (const proxy of this.named(pod).filter((each) => each.inFlight(pod) > 0)) {
       const waited = proxy.excluded.has(pod) && world.now - since >= world.limit('drainTimeout');
       world.judge(
         'promise 2',
@@ -74,7 +74,7 @@ export class Traffic {
 
   private checkHeld(from: string) {
     const { world } = this;
-    for (const proxy of this.named().filter(({ held }) => !held)) {
+    for (const proxy of this.named(from).filter(({ held }) => !held)) {
       const refusedAgain =
         this.holds.get(proxy.name)! > 1 && world.facts.unseen(this.holdFailedAt.get(proxy.name) ?? 0);
       world.judge(
@@ -134,7 +134,9 @@ export class Traffic {
     return this.continues && waited && failing && 'proxy timed out';
   }
 
-  private named() {
-    return this.world.cluster.proxies.filter(({ app }) => app === this.app);
+  private named(pod: string) {
+    const set = setOf(pod);
+    const named = this.apps.has(set) ? this.apps.get(set) : 'proxy';
+    return this.world.cluster.proxies.filter(({ app }) => app === named);
   }
 }
