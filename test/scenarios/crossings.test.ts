@@ -378,3 +378,23 @@ scenario(
     expect(s.events('StepStarted').at(-4)?.message).toBe('Replacing db-1: it has just crashed, so it goes first');
   },
 );
+
+scenario(
+  'a pod that breaks as the run begins, beside one that has just crashed, shows an outage',
+  {
+    replicas: 4,
+    strategy: 'OnDelete',
+    management: 'Parallel',
+    readyNeedsLeader: true,
+    policy: { rollout: { readyTimeout: '20s' } },
+  },
+  async (s) => {
+    s.world.edit({ image: 'exiting' });
+    for (const pod of ['db-3', 'db-0', 'db-2']) {
+      s.given(`${pod} is deleted`, () => s.cluster.api.delete('fault', 'pods', pod));
+      await s.wait(300);
+    }
+    await s.wait(400);
+    expect(await s.complete(s.ann.rollout('v2'))).toMatchObject({ result: 'succeeded' });
+  },
+);

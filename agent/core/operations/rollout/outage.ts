@@ -2,7 +2,7 @@
 import { outdated, type PodView } from '../../model/observation.js';
 import { targetRevision } from '../../model/run.js';
 import type { WorkingTurn } from '../../model/turn.js';
-import { isOutage } from '../../safety/pod-state.js';
+import { classify, isOutage } from '../../safety/pod-state.js';
 import { canLose, hasLostQuorum } from '../../safety/quorum.js';
 import { justCrashed } from '../../safety/restarts.js';
 import { isBeingReplaced } from '../../tasks/replace.js';
@@ -16,26 +16,26 @@ function servesNothing(t: WorkingTurn): boolean {
   return isOutage({ ...t.obs, pods });
 }
 
-/** The quorum rests on old pods that are likely to crash again. One such pod alone may have had an accident. */
+/**
+ * The quorum rests on old pods that are likely to crash again. One such pod may have had an accident, unless another is
+ * broken beside it.
+ */
 function isBetweenCrashes(t: WorkingTurn): boolean {
   const { obs, run } = t;
+  const old = outdated(obs, targetRevision(run));
   const crashed = justCrashed(t);
-  const unsteady = outdated(obs, targetRevision(run))
-    .filter((pod) => crashed.includes(pod.name) || isOnFailedTemplate(t, pod))
-    .map(({ name }) => name);
-  return unsteady.length > 1 && !!obs.database && !canLose(obs.database, unsteady).ok;
+  const unsteady = old.filter((pod) => crashed.includes(pod.name) || isOnFailedTemplate(t, pod));
+  const unwell = old.filter((pod) => unsteady.includes(pod) || classify(t, pod) === 'broken').map(({ name }) => name);
+  return unsteady.length > 0 && unwell.length > 1 && !!obs.database && !canLose(obs.database, unwell).ok;
 }
 
-/** An old pod's crash has cost the quorum, before the run has replaced any pod. */
-function hasGoneDownUntouched(t: WorkingTurn): boolean {
-  const { obs, run, work } = t;
-  if (work.completed > 0 || work.steps.some((step) => isBeingReplaced(t, step))) return false;
-  return (
-    hasLostQuorum(obs.database) && outdated(obs, targetRevision(run)).some(({ running, crash }) => !running && crash)
-  );
-}
+const hasCrashCostQuorum = ({ obs, run }: WorkingTurn): boolean =>
+  hasLostQuorum(obs.database) && outdated(obs, targetRevision(run)).some(({ running, crash }) => !running && crash);
 
+/** What the run finds at its start counts, and so do the old pods' crashes until it has replaced one. */
 export function noteOutage(t: WorkingTurn): void {
-  t.work.beganInOutage ??= servesNothing(t) || hasLostQuorum(t.obs.database) || isBetweenCrashes(t);
-  t.work.beganInOutage ||= hasGoneDownUntouched(t);
+  const { work } = t;
+  work.beganInOutage ??= servesNothing(t) || hasLostQuorum(t.obs.database);
+  const isUntouched = work.completed === 0 && !work.steps.some((step) => isBeingReplaced(t, step));
+  work.beganInOutage ||= isUntouched && (hasCrashCostQuorum(t) || isBetweenCrashes(t));
 }
