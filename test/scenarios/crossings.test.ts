@@ -398,3 +398,12 @@ scenario(
     expect(await s.complete(s.ann.rollout('v2'))).toMatchObject({ result: 'succeeded' });
   },
 );
+
+scenario('a switchover succeeds if leadership goes to another set just as it starts', { sibling: 2 }, async (s) => {
+  const asked = s.ann.switchover();
+  await s.reach(/takes the lock/);
+  s.given('far-0 comes to lead', () => s.database.prefer('far-0'));
+  await s.ask(asked);
+  await s.until(() => s.run?.result);
+  expect(s.run).toMatchObject({ result: 'succeeded', summary: 'Now far-0 leads.' });
+});
