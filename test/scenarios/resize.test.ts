@@ -5,11 +5,11 @@ import { scenario, type Stage } from './stage.js';
 
 const DELETES_VOLUMES = { persistentVolumeClaimRetentionPolicy: { whenDeleted: 'Delete', whenScaled: 'Retain' } };
 
-function refuseCreation(s: Stage) {
+function refuseCreation(s: Stage, error = new KubeError(403, 'a policy forbids it')) {
   const { api } = s.cluster;
   const { admit } = api;
   api.admit = (change) => {
-    if (change.kind === 'statefulsets' && !change.before) throw new KubeError(403, 'a policy forbids it');
+    if (change.kind === 'statefulsets' && !change.before) throw error;
     return admit(change);
   };
   return () => (api.admit = admit);
@@ -72,6 +72,18 @@ scenario('neither an abort nor a full journal leaves the pods without a set', { 
   s.world.network.journalFull = false;
   await s.until(() => s.run.result);
   expect([s.run.result, s.sizes[0], s.world.isAdopted(), s.taken]).toEqual(['succeeded', '2Gi', true, []]);
+});
+
+scenario('a creation that only times out is told of after a minute, and tried until it works', {}, async (s) => {
+  const allow = refuseCreation(s, new KubeError(500, 'etcdserver: request timed out'));
+  await s.ask(s.ann.resize('2Gi'));
+  await s.until(() => !s.set);
+  await s.wait(50_000);
+  expect(s.events('SetNotRecreated')).toHaveLength(0);
+  await s.wait(120_000);
+  expect(s.events('SetNotRecreated')).toHaveLength(1);
+  s.given('etcd answers again', allow);
+  expect(await s.end()).toMatchObject({ result: 'succeeded' });
 });
 
 scenario(
