@@ -100,8 +100,7 @@ export const recordOf = ({ record, operation: { kind } }: Run): RunRecord =>
   runRecord.parse({ ...record, action: kind });
 
 /** The run was started with `--skip-gate` for this gate. */
-export const skipsGate = ({ record }: Pick<Run, 'record'>, gate: GateName): boolean =>
-  record.skippedGates.includes(gate);
+export const skipsGate = ({ record }: Run, gate: GateName): boolean => record.skippedGates.includes(gate);
 
 export const rolloutOf = (candidate: Run | undefined): Rollout | undefined =>
   candidate && isRollout(candidate.operation) ? candidate.operation : undefined;

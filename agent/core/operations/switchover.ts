@@ -157,9 +157,10 @@ export const switchover: OperationRules<Switchover> = {
 
   // Settled at the first look, so that a step which is planned again does not move leadership a second time.
   supervise(t, operation) {
+    if (operation.to !== undefined) return undefined;
     const source = sourceOf(t.obs, operation);
     // If leadership has just gone to another set by itself, nothing is left to do.
-    if (operation.to === undefined && isOwnPod(t.obs, source)) operation.from = source;
+    if (isOwnPod(t.obs, source)) operation.from = source;
     return undefined;
   },
 };
