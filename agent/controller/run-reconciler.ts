@@ -13,7 +13,7 @@ import { isDisruptive } from '../core/model/step.js';
 import type { Action } from '../core/model/turn.js';
 import { budgetTerms } from '../core/safety/budget.js';
 import type { Lock } from '../journal/lock.js';
-import type { Recorder } from '../journal/recorder.js';
+import { LASTING_FAILURE_MS, type Recorder } from '../journal/recorder.js';
 import { forSetUid } from '../journal/updates.js';
 import { BudgetKeeper } from '../protection/budget/keeper.js';
 import { isBudgetOpen } from '../protection/budget/survey.js';
@@ -161,10 +161,11 @@ export class RunReconciler {
   private async record(decision: Decision, { set }: Snapshot): Promise<boolean> {
     const { recorder } = this;
     const journal = await recorder.after(decision, set);
-    const onlyGivesBack = isEnding(decision.run) || decision.run.controls.abort !== undefined;
+    const isAborted = decision.run.controls.abort !== undefined;
     // A resize goes on after an abort, and deletes no set whose copy is not stored.
-    if (onlyGivesBack && decision.action?.kind !== 'orphan-set') {
-      if (journal) await recorder.saveOrKeep(journal);
+    if ((isAborted || isEnding(decision.run)) && decision.action?.kind !== 'orphan-set') {
+      // If an end is lost, the next agent finds no lock and calls the run aborted. Only an abort can afford that.
+      if (journal) await recorder.saveOrKeep(journal, isAborted ? undefined : LASTING_FAILURE_MS);
       return true;
     }
     if (!journal && !recorder.store.unsaved) return true;

@@ -40,15 +40,17 @@ export class Recorder {
 
   /**
    * For a change that takes nothing away from the database. Once writes have failed for `patienceMs`, the agent goes on
-   * from memory, so that a journal which cannot be written keeps nothing from being stopped or given back.
+   * from memory, so that a journal which cannot be written keeps nothing from being stopped or given back. By default, an
+   * agent that is going on from memory already does not wait again.
    */
-  async saveOrKeep(journal: Journal, patienceMs = LASTING_FAILURE_MS): Promise<void> {
+  async saveOrKeep(journal: Journal, patienceMs?: number): Promise<void> {
     const { store } = this;
     await store.load();
     try {
       await store.save(journal);
     } catch (error) {
-      if (hasStatus(error, 409) || !(store.unsaved || (store.failure?.lasted ?? 0) >= patienceMs)) throw error;
+      const patience = patienceMs ?? (store.unsaved ? 0 : LASTING_FAILURE_MS);
+      if (hasStatus(error, 409) || (store.failure?.lasted ?? 0) < patience) throw error;
       store.keepUnsaved(journal);
     }
     this.publish();

@@ -407,3 +407,21 @@ scenario('a switchover succeeds if leadership goes to another set just as it sta
   await s.until(() => s.run?.result);
   expect(s.run).toMatchObject({ result: 'succeeded', summary: 'Now far-0 leads.' });
 });
+
+scenario(
+  'a new agent whose first writes fail keeps the lock until the end of the run is stored',
+  { adopted: true, admission: true, proxies: 1, topology: 'leaderless' },
+  async (s) => {
+    const { network } = s.world;
+    void s.drain('db-1', 1);
+    await s.reach(/excludes db-1/);
+    s.given('the journal cannot be written', () => (network.journalFull = true));
+    s.killAgent();
+    await s.reach(/AgentResumed/);
+    await s.wait(2000);
+    s.given('the journal can be written again', () => (network.journalFull = false));
+    s.killAgent();
+    await s.until(() => s.run.result);
+    expect(s.run.summary).toBe('No pod was replaced, and all that was prepared for it is undone.');
+  },
+);
