@@ -73,6 +73,23 @@ test('RollingUpdate: a new image reaches each pod once, highest first, and no wr
   await expect.poll(async () => (await stepEvents()).sort()).toEqual(podNames('etcd', 0, 1, 2));
 });
 
+test('RollingUpdate with leader-last: one hand-over, though the highest pod leads, and the strategy comes back', async () => {
+  await moveEtcdLeader(ns, 'etcd-2');
+  const { spec } = await ownedState(ns, 'etcd');
+  const [policy] = readObjects('manifests/examples/etcd/policy.yaml');
+  const file = ns.file('leader-last.yaml', { ...policy, rollout: { ...policy.rollout, order: 'leader-last' } });
+  const watch = await watchPods(ns, 'app=etcd');
+  const writers = await startWriters(ns);
+
+  const { output } = await ns.dbops(`rollout restart etcd --min-ready 0s --policy ${file}`);
+
+  expect(await writers.stop()).toMatchObject({ failed: [], lost: 0 });
+  expect(await watch.stop()).toMatchObject({ replaced: podNames('etcd', 1, 0, 2), mostDown: 1 });
+  expect(output.match(/has taken over from etcd-\d/g)).toEqual(['has taken over from etcd-2']);
+  expect(spec.updateStrategy.type).toBe('RollingUpdate');
+  expect((await ownedState(ns, 'etcd')).spec.updateStrategy).toEqual(spec.updateStrategy);
+});
+
 labTest(
   'OnDelete: the leader goes last, and the successor of a killed agent finishes with no failed write',
   async () => {

@@ -8,7 +8,7 @@ import { askHaproxy } from '../support/haproxy.js';
 import { helmRelease } from '../support/helm.js';
 import { deployPlain, plainSet } from '../support/plain-set.js';
 import { watchPods } from '../support/pod-watch.js';
-import { report } from '../support/rollout.js';
+import { podNames, report, setReady } from '../support/rollout.js';
 import { useNamespace } from '../support/suite.js';
 import { provideImages } from '../support/target.js';
 import { waitFor } from '../support/wait.js';
@@ -112,6 +112,33 @@ describe.concurrent('with the agent at work', () => {
     expect((await relabel(ns, 'running', 'b')).spec.updateStrategy.rollingUpdate.partition).toBe(PIN);
     await ns.dbops('rollout abort running');
     await ns.remove('statefulsets/running');
+  });
+
+  test('pods go two at a time after the first, and a tool that puts RollingUpdate back restarts none', async () => {
+    const set = await deployPlain(ns, 'batch', { replicas: 4, probe: true });
+    const { updateStrategy } = await specOf(ns, 'batch');
+    const watch = await watchPods(ns, 'app=batch');
+    // The new pods are Ready only when this test says so.
+    const { command } = set.spec.template.spec.containers[0];
+    command[2] = command[2].replace('touch /tmp/ready; ', '');
+    const policy = ns.file('batch-policy.yaml', { rollout: { maxUnavailable: 2, minReady: '0s' } });
+    const started = (pod: string) =>
+      waitFor(`a new ${pod}`, () => watch.seen().lives.some((life) => life.name === pod && !life.original && life.ran));
+    const makeReady = (pod: string) => started(pod).then(() => setReady(ns, pod, true));
+
+    const run = ns.start(`rollout batch -f ${ns.file('batch.yaml', set)} --policy ${policy}`);
+    await started('batch-3');
+    expect(watch.seen().mostDown).toBe(1);
+    await makeReady('batch-3');
+    await Promise.all([started('batch-2'), started('batch-1')]);
+    const { spec } = await ns.patch('statefulsets/batch', { spec: { updateStrategy } });
+    expect(spec.updateStrategy).toEqual({ type: 'OnDelete' });
+    for (const pod of podNames('batch', 2, 1, 0)) await makeReady(pod);
+    await run.exits(0);
+
+    expect(await watch.stop()).toMatchObject({ replaced: podNames('batch', 3, 2, 1, 0), mostDown: 2 });
+    expect((await specOf(ns, 'batch')).updateStrategy).toEqual(updateStrategy);
+    await ns.remove('statefulsets/batch');
   });
 
   test('a shrink that would cost quorum is refused, however it is written', async () => {
