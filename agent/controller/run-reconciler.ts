@@ -150,7 +150,7 @@ export class RunReconciler {
     const stepping = stepsOf(decision.run).some(isDisruptive);
     if (stepping) claims.claim('step', this.name, claims.keysOf('part', this.name));
     if (decision.release || decision.action?.kind === 'handover') claims.claim('hold', this.name, this.holdingPods());
-    if (!(await this.record(decision, snapshot))) return this.protectOnly(decision, snapshot);
+    if (!(await this.record(decision, snapshot))) return this.protectOnly(decision, snapshot, before);
     if (!stepping) claims.claim('step', this.name, []);
     this.executor.handover.released = false;
     if (positionOf(decision.run) !== positionOf(before)) this.failedAction = undefined;
@@ -181,16 +181,16 @@ export class RunReconciler {
 
   /**
    * Clients must not wait for the journal: a hold is released, a pod that has passed is included, and the pin is kept up.
-   * Nor may pods be left without their set.
+   * Nor may pods be left without their set, or the budget allow an eviction that the members can no longer afford.
    */
-  private async protectOnly({ release, orders, action }: Decision, snapshot: Snapshot): Promise<number> {
+  private async protectOnly({ release, orders, action }: Decision, snapshot: Snapshot, stored: Run): Promise<number> {
     // The run cannot act meanwhile, so its time-outs are put off: see `due`.
     this.watchingSince = this.ctx.clock.now();
     if (release) await this.releaseHold(snapshot);
     if ((action?.kind === 'pin' && action.to !== 'OnDelete') || action?.kind === 'recreate-set')
       await this.perform(action, snapshot);
     const includes = orders.filter(({ verb }) => verb === 'include');
-    await giveOrders(this.ctx, this.observer, snapshot, includes);
+    await Promise.all([giveOrders(this.ctx, this.observer, snapshot, includes), this.keepBudget(snapshot, stored)]);
     this.waiting = {
       key: 'journal',
       message: `the journal cannot be written: ${this.recorder.store.failure?.message}`,

@@ -425,3 +425,17 @@ scenario(
     expect(s.run.summary).toBe('No pod was replaced, and all that was prepared for it is undone.');
   },
 );
+
+scenario('the budget follows the members while the journal cannot be written', {}, async (s) => {
+  const { network } = s.world;
+  await s.ask(s.ann.rollout('v2'));
+  await s.reach(/RunStarted/);
+  s.given('the journal cannot be written', () => (network.journalFull = true));
+  await s.until(() => s.budget === 2);
+  s.given('db-0 falls behind', () => s.database.behind.add('db-0'));
+  await s.wait(2000);
+  expect(s.budget).toBe(3);
+  s.given('db-0 catches up', () => s.database.behind.delete('db-0'));
+  s.given('the journal can be written again', () => (network.journalFull = false));
+  expect(await s.end()).toMatchObject({ result: 'succeeded' });
+});
