@@ -34,7 +34,7 @@ import {
   lostAllAnnotations,
   recordedCount,
 } from './count.js';
-import { quorumCost, VOLUME_COST } from './shrink.js';
+import { membersCost, VOLUME_COST } from './shrink.js';
 
 const RETRY_MS = 1000;
 const CONFLICT_RETRY_MS = 25;
@@ -147,9 +147,9 @@ export class ReplicaGuard {
   ): Promise<Degradation | undefined> {
     const name = nameOf(set);
     const writer = this.contestedBy ?? countWriter(set);
-    const choice = `Correct it at its source and run \`kubectl scale sts ${name} --replicas ${replicas}\`, or accept it with \`kubectl dbops adopt ${name}\`.`;
     if (this.contestedBy !== undefined || this.repairs.isReached(writer, this.ctx.clock.now())) {
       this.contestedBy = writer;
+      const choice = `Correct it at its source and run \`kubectl scale sts ${name} --replicas ${replicas}\`, or accept it with \`kubectl dbops adopt ${name}\`.`;
       const message = `${writer} keeps setting replicas to ${replicasOf(set)}, where ${replicas} was set on purpose. dbops has stopped after ${MAX_REPAIRS} repairs. ${choice}`;
       return { reason: 'ReplicasContested', message };
     }
@@ -158,10 +158,10 @@ export class ReplicaGuard {
     // While the agent was away, the extra pods may have become members, with data of their own.
     const cost = setView(set).deletesVolumes.whenScaled
       ? VOLUME_COST
-      : quorumCost(await this.observe({ set, journal, policy: { ...policy, proxies: [] } }), leaving);
+      : membersCost(await this.observe({ set, journal, policy: { ...policy, proxies: [] } }), leaving);
     if (cost === undefined) return undefined;
     this.retryAt = this.ctx.clock.now() + RETRY_MS;
-    const message = `${writer} set replicas to ${replicasOf(set)}, where ${replicas} was set on purpose. dbops leaves ${leaving.join(', ')} running, since ${cost}. ${choice}`;
+    const message = `${writer} set replicas to ${replicasOf(set)}, where ${replicas} was set on purpose. dbops leaves ${leaving.join(', ')} running, since ${cost}. Accept the count with \`kubectl dbops adopt ${name}\`. If you want ${replicas}, then run \`kubectl dbops scale ${name} --replicas ${replicas}\`, and correct the count at its source.`;
     return { reason: 'ReplicasNotRepaired', message };
   }
 

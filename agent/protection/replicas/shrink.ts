@@ -2,6 +2,7 @@
 import type { StatefulSet } from '../../../shared/kube/api.js';
 import { podNames } from '../../../shared/statefulset.js';
 import { podNamed, unreachable, type LiveObservation } from '../../core/model/observation.js';
+import { hasSeat } from '../../core/model/topology.js';
 import { afterLosing, canLose, describeShortfall } from '../../core/safety/quorum.js';
 
 /** A new `ordinals.start` takes pods away just as a lower count does. */
@@ -25,5 +26,16 @@ export function quorumCost(obs: LiveObservation, leaving: string[]): string | un
   const [shortfall] = canLose(afterLosing(obs.database, ending), contributing).shortfalls;
   return shortfall && `it would cost quorum: ${describeShortfall(shortfall)}`;
 }
+
+/** Why these pods must first leave the member list: someone has put them on it, and they would stay there without a pod. */
+function memberListCost({ database }: LiveObservation, leaving: string[]): string | undefined {
+  if (!database?.scaling || database.scaling.followsPods) return undefined;
+  const listed = leaving.filter((pod) => database.groups.some((group) => hasSeat(group, pod)));
+  return listed.length > 0 ? `the database would go on counting ${listed.join(', ')} among its voters` : undefined;
+}
+
+/** Why these pods should only leave through `scale`. Undefined if they can simply go. */
+export const membersCost = (obs: LiveObservation, leaving: string[]): string | undefined =>
+  quorumCost(obs, leaving) ?? memberListCost(obs, leaving);
 
 export const VOLUME_COST = 'its retention policy (whenScaled: Delete) would delete their volumes';
