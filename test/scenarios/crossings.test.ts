@@ -1,5 +1,6 @@
 // Cases that the simulator's seeds have found: someone else's change crosses one of the agent's.
 import { expect } from 'vitest';
+import { ANNOTATION } from '../../shared/names.js';
 import { scenario } from './stage.js';
 
 scenario('a pod that a person puts back in mid-step is excluded, and included again', { proxies: 1 }, async (s) => {
@@ -438,4 +439,19 @@ scenario('the budget follows the members while the journal cannot be written', {
   s.given('db-0 catches up', () => s.database.behind.delete('db-0'));
   s.given('the journal can be written again', () => (network.journalFull = false));
   expect(await s.end()).toMatchObject({ result: 'succeeded' });
+});
+
+scenario('the guard leaves an extra pod that someone has made a voter', { adopted: true, guarded: true }, async (s) => {
+  const body = { spec: { replicas: 4 } };
+  s.given('db-3 is added to the voters', () => s.database.members.set('db-3', 'voter'));
+  s.given('Helm raises the count', () => s.cluster.api.patch('helm', 'statefulsets', 'db', { type: 'merge', body }));
+  await s.wait(10_000);
+  expect(s.set.spec.replicas).toBe(4);
+  expect((await s.status()).conditions.Degraded).toBe('True ReplicasNotRepaired');
+  const accepted = { metadata: { annotations: { [ANNOTATION.replicas]: '4' } } };
+  s.given('adopt accepts the count', () =>
+    s.cluster.api.patch('ann', 'statefulsets', 'db', { type: 'merge', body: accepted }),
+  );
+  expect(await s.complete(s.ann.scale(3))).toMatchObject({ result: 'succeeded' });
+  expect([s.set.spec.replicas, s.database.voters]).toEqual([3, ['db-0', 'db-1', 'db-2']]);
 });

@@ -1,4 +1,5 @@
 // What each write may do to a set and its pods: promises 1, 3, 6 and 8.
+import { ANNOTATION } from '../../../shared/names.js';
 import type { Change, Json } from '../model/api-server.js';
 import { isBad, type Cluster } from '../model/cluster.js';
 import type { Life } from '../model/kubelet.js';
@@ -146,7 +147,9 @@ export class Steps {
     const { unpinned } = this.facts;
     this.rights.onSetWrite(change);
     const repair = by === 'agent' && !!this.world.options.guarded && after?.spec.replicas === this.counts.get(name);
-    if (after && by !== 'helm' && before?.spec.replicas !== after.spec.replicas)
+    const recorded = (set?: Json) => set?.metadata.annotations?.[ANNOTATION.replicas];
+    const accepted = by === 'ann' && recorded(after) !== undefined && recorded(after) !== recorded(before);
+    if (after && by !== 'helm' && (accepted || before?.spec.replicas !== after.spec.replicas))
       this.counts.set(name, after.spec.replicas);
     if (by === 'release') this.editedAt = this.world.now;
     if (before?.spec === after?.spec) return;
