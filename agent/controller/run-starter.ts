@@ -9,6 +9,7 @@ import { onLatest, recordedRewrite, sameSpec, writesTemplate } from '../../share
 import { annotationOf, isAdopted, pinOps, templateHash, unchanged } from '../../shared/statefulset.js';
 import { describeMissing, hasNoGrants, missingGrants, NO_GRANTS } from '../cluster/rights.js';
 import { verdictOn } from '../core/model/memory.js';
+import { isRollout } from '../core/model/operation.js';
 import { rolloutOf, type Run } from '../core/model/run.js';
 import type { Note } from '../core/model/turn.js';
 import { claimsToResize } from '../core/operations/resize/resize.js';
@@ -128,7 +129,7 @@ export class RunStarter {
       { ...journal, reserved: { ...run, state: { ...run.state, since: this.ctx.clock.now() } } },
       draft,
     );
-    const { marked, generation } = await this.mark(draft.set, reservedMark(id));
+    const { marked, generation } = await this.markReserved(draft.set, run);
     const patch = [...startOps(id, generation), ...changeOps(draft, marked)];
     const isNew = writesTemplate(patch) && rolloutOf(run)?.goal !== templateHash(marked.spec?.template);
     this.awaited = isNew ? { run: id, generation: generation + 1 } : undefined;
@@ -189,7 +190,7 @@ export class RunStarter {
     }));
     const notes = [...openingNotes(run), ...notices, ...(plan.clients ? [forecastNote(plan.clients)] : [])];
     await this.saveFirst(withStart(this.recorder.journal, run, notes, this.ctx.clock.now()), draft);
-    await this.markIfAdopted(draft.set, run.record.id);
+    await this.markIfAdopted(draft.set, run);
     return undefined;
   }
 
@@ -248,20 +249,22 @@ export class RunStarter {
   }
 
   /** `generation` is that of the spec which was `checked`, or of what this write has made of it. */
-  private mark(checked: StatefulSet, value: string): Promise<{ marked: StatefulSet; generation: number }> {
+  private markReserved(checked: StatefulSet, run: Run): Promise<{ marked: StatefulSet; generation: number }> {
     const { kube, cache } = this.ctx;
     return onLatest(kube, checked, async (set) => {
-      const { stored: marked } = await cache.writer.write(set, [sameSpec(set), ...markOps(set, value)]);
+      const mark = markOps(set, reservedMark(run.record.id), isRollout(run.operation));
+      const { stored: marked } = await cache.writer.write(set, [sameSpec(set), ...mark]);
       const isAsChecked = set.metadata?.generation === checked.metadata?.generation;
       return { marked, generation: (isAsChecked ? marked : checked).metadata?.generation ?? 0 };
     });
   }
 
   /** Only for tools that see nothing but the set, such as a health check of Argo CD. A set just released is left alone. */
-  private markIfAdopted(checked: StatefulSet, id: string): Promise<void> {
+  private markIfAdopted(checked: StatefulSet, { record, operation }: Run): Promise<void> {
     const { kube, cache } = this.ctx;
     return onLatest(kube, checked, async (set) => {
-      if (isAdopted(set)) await cache.writer.write(set, [unchanged(set), ...markOps(set, id)]);
+      if (isAdopted(set))
+        await cache.writer.write(set, [unchanged(set), ...markOps(set, record.id, isRollout(operation))]);
     });
   }
 

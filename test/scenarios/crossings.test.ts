@@ -455,3 +455,13 @@ scenario('the guard leaves an extra pod that someone has made a voter', { adopte
   expect(await s.complete(s.ann.scale(3))).toMatchObject({ result: 'succeeded' });
   expect([s.set.spec.replicas, s.database.voters]).toEqual([3, ['db-0', 'db-1', 'db-2']]);
 });
+
+scenario('a change by admission stays pending through runs that roll nothing', { adopted: true }, async (s) => {
+  s.given('a policy engine begins to rewrite images', () => (s.cluster.rewritesImages = true));
+  expect(await s.complete(s.ann.scale(4))).toMatchObject({ result: 'succeeded' });
+  expect(await s.complete(s.ann.scale(3))).toMatchObject({ result: 'succeeded' });
+  await s.wait(30_000);
+  expect(s.taken).toEqual(['db-3']);
+  expect((await s.status()).conditions.Degraded).toBe('True RolloutBlocked');
+  expect(await s.complete(s.ann.rollout('v2'))).toMatchObject({ result: 'succeeded' });
+});

@@ -22,8 +22,9 @@ export const startOps = (run: string, generation: number | undefined): JsonPatch
   { op: 'replace', path: MARK, value: run },
 ];
 
-export const markOps = (set: StatefulSet, mark: string): JsonPatchOp[] =>
-  annotate(set, { [ANNOTATION.run]: mark, [ANNOTATION.rewritten]: undefined });
+/** Only a run that `rolls` takes up a change that admission has made. After any other, it must still be held back. */
+export const markOps = (set: StatefulSet, mark: string, rolls: boolean): JsonPatchOp[] =>
+  annotate(set, { [ANNOTATION.run]: mark, ...(rolls && { [ANNOTATION.rewritten]: undefined }) });
 
 export const unmarkOps = (mark: string): JsonPatchOp[] => [
   { op: 'test', path: MARK, value: mark },

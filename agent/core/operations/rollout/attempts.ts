@@ -47,8 +47,8 @@ const whyNoReturn = (t: Turn, { previous = '' }: Rollout): string | undefined =>
 
 export function haltAdvice(t: Turn, operation: Rollout): string {
   const undo = operation.kind === 'upgrade' && operation.previous && !whyNoReturn(t, operation);
-  const goBack = undo ? `, or go back with ${command('rollout undo', t.obs.name)}` : '';
-  return `Fix the cause and run ${resumeCommand(t, operation)}${goBack}.`;
+  const [resume, goBack] = [resumeCommand(t, operation), command('rollout undo', t.obs.name)];
+  return `Fix the cause and run ${resume}${undo && goBack !== resume ? `, or go back with ${goBack}` : ''}.`;
 }
 
 const hasRetry = ({ retriesUsed }: Rollout, { retries }: Remediation): boolean => retries < 0 || retriesUsed < retries;
