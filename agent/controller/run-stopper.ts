@@ -36,9 +36,9 @@ const isPinned = (set: StatefulSet | undefined): boolean => set !== undefined &&
 const wasReleasedAtStart = ({ record }: Run, set: StatefulSet | undefined): boolean =>
   record.command === 'auto' && set !== undefined && annotationOf(set, ANNOTATION.released) !== undefined;
 
-/** The controller is about to act on a template that the run has not planned for. */
-const mustPinAtOnce = (run: Run, set: StatefulSet): boolean =>
-  isExposed(set) && ![undefined, templateHash(set.spec?.template)].includes(rolloutOf(run)?.target);
+/** The controller is about to act on a template that is neither the run's nor what admission has made of that. */
+const mustPinAtOnce = (run: Run, set: StatefulSet, rewrittenFrom: string[]): boolean =>
+  isExposed(set) && ![undefined, templateHash(set.spec?.template), ...rewrittenFrom].includes(rolloutOf(run)?.target);
 
 /** Everything that pauses or stops a run from outside: a person, the loss of its lock, a journal that cannot be written. */
 export class RunStopper {
@@ -134,7 +134,7 @@ export class RunStopper {
       ? { run: id, at: this.ctx.clock.now(), still, keptPin: isPinned(set) }
       : known && { ...known, still };
     if (isNew) this.lock.recheck();
-    return isNew && set !== undefined && !mustPinAtOnce(run, set);
+    return isNew && set !== undefined && !mustPinAtOnce(run, set, this.ctx.cache.writer.originsOf(set));
   }
 
   private async abort(
