@@ -465,3 +465,22 @@ scenario('a change by admission stays pending through runs that roll nothing', {
   expect((await s.status()).conditions.Degraded).toBe('True RolloutBlocked');
   expect(await s.complete(s.ann.rollout('v2'))).toMatchObject({ result: 'succeeded' });
 });
+
+scenario(
+  'a release holds though the journal has yet to store what admission made of the template',
+  { replicas: 1, database: false },
+  async (s) => {
+    const { network } = s.world;
+    await s.ask(s.ann.rollout('v2'));
+    await s.reach(/deletes db-0/);
+    s.given('the journal cannot be written', () => (network.journalFull = true));
+    s.given('a policy engine begins to rewrite images', () => (s.cluster.rewritesImages = true));
+    await s.reach(/sets db to image mirror/);
+    await s.wait(1500);
+    await s.ask(s.ann.releaseOffline());
+    await s.wait(1000);
+    s.given('the journal can be written again', () => (network.journalFull = false));
+    await s.until(() => s.run.result);
+    expect([s.run.result, s.partition]).toEqual(['aborted', 0]);
+  },
+);
