@@ -40,7 +40,8 @@ export function useStoredTemplate(t: LiveTurn, operation: Rollout, from: string,
 /** A webhook that came late has rewritten the template in one of the run's last writes. */
 export function warnIfRewritten(t: LiveTurn, { target, revision }: Rollout, result: RunResult): void {
   const { set, templates } = t.obs;
-  if (!isRewriteOf(set, target)) return;
+  // A release that has lifted the pin leaves the template to Kubernetes, which does restart the pods.
+  if (!isRewriteOf(set, target) || (t.run.controls.released && set.partition === 0)) return;
   const risk =
     result === 'succeeded' && strategyOf(set).keepsOldRevision(set) && set.currentRevision !== revision
       ? `. Run that soon: until then, a pod that is deleted or evicted comes back on revision ${set.currentRevision}`
