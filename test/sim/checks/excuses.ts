@@ -36,6 +36,7 @@ export const EXCUSES = {
   'halt: failing job': 'a job of the policy fails',
   'halt: container crashed': 'the pod that the run blamed had crashed',
   'halt: count changed': 'someone else changed the count in mid-run',
+  'halt: no way back': 'a policy engine rewrites the template of a rollback into the one that has failed',
   'halt: template contested': 'someone else kept writing a template in mid-run',
   'halt: long faults': 'the faults of the run, added up, outlasted the time-out that struck',
   'halt: stalled hand-over': 'a fault made clients wait for a hand-over that failed, and no other kind of try was left',

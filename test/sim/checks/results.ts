@@ -30,6 +30,8 @@ export class Results {
   private readonly added = new Map<string, string[]>();
   /** The count that was last set on purpose. */
   private intended?: number;
+  /** The last write in which a policy engine's rewrite was the only change of the image. */
+  private onlyRewritten?: { image: string; by: string };
   private readonly reviewed = new Set<string>();
 
   constructor(private readonly world: World) {
@@ -93,6 +95,8 @@ export class Results {
     if (kind === 'pods' && !before && this.added.has(name)) this.checkNewPod(name, unmirrored(imageOf(after)));
     if (kind !== 'statefulsets' || name !== 'db' || !after) return;
     const image = unmirrored(imageOf(after.spec.template));
+    if (before && imageOf(before.spec.template) === image && imageOf(after.spec.template) !== image)
+      this.onlyRewritten = { image, by };
     // The agent may be starting a run by itself at that moment.
     if (by === 'release') this.note('abort', 1000);
     if (image !== this.templates.at(-1)?.image) {
@@ -198,6 +202,7 @@ export class Results {
       return 'halt: template contested';
     if (/RevisionChanged|TemplateRejected/.test(reason) && world.cluster.rewritesImages)
       return 'halt: template contested';
+    if (reason === 'RemediationStuck' && this.rolledOnlyARewrite(run)) return 'halt: no way back';
     // A rollout cures a member that lags, if the member is outdated. Nothing else does.
     const incurable = !isRollout(run) || run.command !== 'restart' || this.met(run, 'template');
     if (this.met(run, 'obstacle') || (this.met(run, 'sick member') && incurable)) return 'halt: needs a person';
@@ -205,6 +210,13 @@ export class Results {
       return 'halt: stalled hand-over';
     const limit = FIXED_LIMITS[reason] ?? world.limit(reason === 'ProxyTimeout' ? 'proxyTimeout' : 'readyTimeout');
     return this.outlasts(run, 'fault', limit) ? 'halt: long faults' : undefined;
+  }
+
+  /** What admission makes of the agent's own write, the agent must not roll by itself. */
+  private rolledOnlyARewrite(run: Json) {
+    const { image, by } = this.onlyRewritten ?? {};
+    if (!image || (run.command === 'auto' && by === 'agent')) return false;
+    return /turns it back/.test(run.failure.message) && this.imagesOf(run).every((other) => other === image);
   }
 
   /** Pods that an earlier run left on a bad image excuse no rollout: that is there to replace them. */
