@@ -1,6 +1,7 @@
 // Cases that the simulator's seeds have found: someone else's change crosses one of the agent's.
 import { expect } from 'vitest';
 import { ANNOTATION } from '../../shared/names.js';
+import { isReady } from '../sim/model/objects.js';
 import { scenario } from './stage.js';
 
 scenario('a pod that a person puts back in mid-step is excluded, and included again', { proxies: 1 }, async (s) => {
@@ -484,3 +485,29 @@ scenario(
     expect([s.run.result, s.partition]).toEqual(['aborted', 0]);
   },
 );
+
+scenario(
+  'a repair is taken in the moment for which crashing pods are Ready',
+  { strategy: 'OnDelete', management: 'Parallel' },
+  async (s) => {
+    s.world.edit({ image: 'exiting' });
+    s.given('every pod is deleted', () => {
+      for (const pod of ['db-0', 'db-1', 'db-2']) s.cluster.api.delete('fault', 'pods', pod);
+    });
+    await s.reach(/no longer Ready/);
+    await s.wait(500);
+    await s.until(() => s.cluster.api.list('pods').some(isReady));
+    s.given('no member answers', () => (s.database.loginRefused = true));
+    const { refused } = await s.ask(s.ann.rollout('v2'));
+    expect(refused).toBeUndefined();
+    s.given('the members answer again', () => (s.database.loginRefused = false));
+    expect(await s.end()).toMatchObject({ result: 'succeeded' });
+  },
+);
+
+scenario("one pod's crash does not excuse a database that cannot be asked", {}, async (s) => {
+  await s.wait(60_000);
+  expect(await s.complete(s.ann.rollout('exiting'))).toMatchObject({ result: 'failed' });
+  s.given('the login is refused', () => (s.database.loginRefused = true));
+  expect((await s.ask(s.ann.rollout('v2'))).refused).toMatch(/cannot be asked: the login was refused/);
+});

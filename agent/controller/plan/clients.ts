@@ -3,6 +3,7 @@ import type { FoundProxy } from '../../../shared/protocol/survey.js';
 import { CLIENT_EFFECTS, type ClientForecast, type Plan } from '../../../shared/protocol/views.js';
 import type { StandaloneDatabase } from '../../../shared/standalone.js';
 import { isUnobserved, podNamed, type LiveObservation, type ProxyView } from '../../core/model/observation.js';
+import { moreMembers } from '../../core/safety/checks.js';
 import { fragileGroups } from '../../core/safety/quorum.js';
 import type { ClientHabits } from '../../engines/recognition.js';
 
@@ -45,8 +46,8 @@ function outage({ obs, standalone, stops }: Situation): ClientForecast[] {
     group && !alone
       ? `${name} needs ${group.need} of its ${group.seats.length} ${group.name}, so it is down while one restarts`
       : `${name} has one pod, so it is down while that restarts`;
-  const grow = obs.database?.canScale ? ` \`kubectl dbops scale ${name} --replicas 3\` adds them.` : '';
-  return [{ effect: 'errors', reason, remedy: `Run at least three members.${grow}` }];
+  const grow = obs.database?.canScale && replicas < 3 ? ` \`kubectl dbops scale ${name} --replicas 3\` adds them.` : '';
+  return [{ effect: 'errors', reason, remedy: `${moreMembers(obs)}.${grow}` }];
 }
 
 function leftOut({ obs: { name }, found }: Situation): ClientForecast[] {

@@ -9,7 +9,7 @@ import { halt, type WorkingTurn } from '../model/turn.js';
 import * as checks from '../safety/checks.js';
 import { classify, hasPassed } from '../safety/pod-state.js';
 import { checkProxies } from '../safety/proxy-checks.js';
-import { checkStartupRestarts } from '../safety/restarts.js';
+import { checkStartupRestarts, unsteadyPods } from '../safety/restarts.js';
 import { strategyOf } from '../strategies/index.js';
 import { CHECK, REPLACE } from '../tasks/index.js';
 import type { OperationRules } from './operation.js';
@@ -51,7 +51,7 @@ function check(t: WorkingTurn, operation: RestartPods, steps: Plan['steps']): Fi
   return [
     ...checks.checkOwner(obs),
     ...(changed ? [checks.blocker('revision', `${changed}.`, checks.pendingChangeRemedy(obs.name))] : []),
-    ...checks.checkDatabase(obs),
+    ...checks.checkDatabase(obs, unsteadyPods(t)),
     ...checkStartupRestarts(t),
     ...checks.checkQuorum(obs),
     ...checkProxies(obs, run.policy),

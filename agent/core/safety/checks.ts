@@ -32,7 +32,8 @@ export function checkOwner({ set }: LiveObservation): Finding[] {
   return [blocker('operator', message, `Make the change through ${set.controller}.`)];
 }
 
-export function checkDatabase(obs: LiveObservation): Finding[] {
+/** `unsteady` are the pods whose readiness is no sign that the database is up. */
+export function checkDatabase(obs: LiveObservation, unsteady: string[] = []): Finding[] {
   const { database, set } = obs;
   if (!database) {
     const standalone = standaloneDatabase({ spec: set });
@@ -45,7 +46,7 @@ export function checkDatabase(obs: LiveObservation): Finding[] {
     'Check the engine settings, the credentials and any NetworkPolicy or mesh; engine: {type: none} rolls on readiness alone.';
   if (database.members.every(({ health }) => health === 'unknown')) {
     // A database that is down cannot answer, and must still be repairable.
-    const finding = livePods(obs).some(({ ready }) => ready) ? blocker : warning;
+    const finding = livePods(obs).some(({ name, ready }) => ready && !unsteady.includes(name)) ? blocker : warning;
     return [finding('engine', `For ${set.name}, ${unreachable(obs)}.`, remedy)];
   }
   return [
@@ -53,6 +54,10 @@ export function checkDatabase(obs: LiveObservation): Finding[] {
     ...checkEarlierLogins(database.earlierLogins ?? [], 'engine'),
   ];
 }
+
+/** The remedy for a group that cannot spare a member. In a larger set, that group is a shard or the like. */
+export const moreMembers = ({ set }: LiveObservation): string =>
+  set.replicas < 3 ? 'Run at least three members' : 'Add members or copies until one can be spared';
 
 const fragile = (obs: LiveObservation): string[] =>
   (obs.database ? fragileGroups(obs.database) : []).map(
@@ -64,7 +69,7 @@ export const checkQuorum = (obs: LiveObservation): Finding[] =>
     warning(
       'quorum',
       `${fact}, so quorum cannot survive while a pod is replaced: clients may see an outage.`,
-      'Run at least three members.',
+      `${moreMembers(obs)}.`,
     ),
   );
 
@@ -73,7 +78,7 @@ export const checkDrains = (obs: LiveObservation): Finding[] =>
     warning(
       'drains',
       `${fact}, so its budget blocks node drains by design. The eviction error will not say why.`,
-      `Run at least three members, or accept the outage with \`kubectl dbops pdb ${obs.set.name} --remove\`.`,
+      `${moreMembers(obs)}, or accept the outage with \`kubectl dbops pdb ${obs.set.name} --remove\`.`,
     ),
   );
 

@@ -7,6 +7,7 @@ import { warning } from './checks.js';
 
 /** Kubernetes keeps no record of when a pod was first Ready, so a crash this soon after its creation counts as before. */
 const STARTUP_MS = 5 * 60_000;
+const RECENT_MS = 60_000;
 
 /** Its restarts, with the one that it is waiting for. */
 export const restartsDue = (pod: PodView): number => pod.restarts + (pod.crash?.looping ? 1 : 0);
@@ -18,8 +19,16 @@ export const restartsAtStart = ({ ready, restarts, crash, createdAt }: PodView):
 /** The outdated pods that have crashed in the last minute, and more often than their start allows. */
 export const justCrashed = ({ obs, run, now }: LiveTurn): string[] =>
   outdated(obs, targetRevision(run))
-    .filter(({ restarts, crash }) => crash && now - crash.at < 60_000 && restarts > run.policy.rollout.startupRestarts)
+    .filter(
+      ({ restarts, crash }) => crash && now - crash.at < RECENT_MS && restarts > run.policy.rollout.startupRestarts,
+    )
     .map(({ name }) => name);
+
+/** While pods crash, one that has only just turned Ready may be between two crashes. */
+export function unsteadyPods({ obs, now }: LiveTurn): string[] {
+  if (!obs.pods.some(({ crash }) => crash && (crash.looping || now - crash.at < RECENT_MS))) return [];
+  return obs.pods.filter(({ readySince }) => now - readySince < RECENT_MS).map(({ name }) => name);
+}
 
 const oldPodsThatRestarted = (t: LiveTurn): PodView[] =>
   outdated(t.obs, targetRevision(t.run)).filter((pod) => restartsAtStart(pod) > 0);

@@ -42,10 +42,11 @@ async function forecast(
   engine: keyof typeof IMAGES,
   {
     members = 3,
+    need = Math.floor(members / 2) + 1,
     proxies = [],
     steps = ROLLOUT,
     around = [],
-  }: { members?: number; proxies?: object[]; steps?: object[]; around?: object[] },
+  }: { members?: number; need?: number; proxies?: object[]; steps?: object[]; around?: object[] },
 ) {
   const containers = IMAGES[engine].map((image) => ({
     name: image,
@@ -55,7 +56,7 @@ async function forecast(
   const { clients: habits, open } = await recognise(setWith('db', containers), { type: 'auto' }, accessTo());
   const names = Array.from({ length: members }, (_, n) => `db-${n}`);
   const seats = names.map((pod) => ({ name: pod, pod, up: true }));
-  const database = open && { members: seats, groups: [{ name: 'voters', seats, need: Math.floor(members / 2) + 1 }] };
+  const database = open && { members: seats, groups: [{ name: 'voters', seats, need }] };
   const obs = {
     name: 'db',
     set: { name: 'db', replicas: members },
@@ -79,6 +80,7 @@ test.for([
   ],
   ['etcd', 'TCP mode, and only a follower goes', { proxies: [DRAINING], steps: [FOLLOWER] }, 'closed-connections'],
   ['etcd', 'a hold and two members', { proxies: [HOLDING], members: 2 }, 'errors', 'three members'],
+  ['etcd', 'three members that are all needed', { proxies: [HOLDING], need: 3 }, 'errors', 'until one can be spared'],
   ['etcd', 'a hold and two members, in a switchover', { proxies: [HOLDING], members: 2, steps: [SWITCHOVER] }, 'pause'],
   ['etcd', 'a proxy that cannot be asked', { proxies: [{ ...HOLDING, error: 'refused' }] }, 'errors'],
   [

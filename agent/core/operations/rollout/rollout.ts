@@ -14,7 +14,7 @@ import * as checks from '../../safety/checks.js';
 import { haltOnUnfitTemplate } from '../../safety/downgrade.js';
 import { classify, hasFailed, isSuspect } from '../../safety/pod-state.js';
 import { checkProxies } from '../../safety/proxy-checks.js';
-import { checkStartupRestarts, failOnRestart } from '../../safety/restarts.js';
+import { checkStartupRestarts, failOnRestart, unsteadyPods } from '../../safety/restarts.js';
 import { strategyOf, workingStrategy } from '../../strategies/index.js';
 import { isBeingReplaced } from '../../tasks/replace.js';
 import type { OperationRules } from '../operation.js';
@@ -105,7 +105,7 @@ function check(t: WorkingTurn, operation: Rollout, steps: Plan['steps']): Findin
   if (kind === 'install') return obs.database ? always : [...always, ...checks.checkDatabase(obs)];
   return [
     ...always,
-    ...checks.checkDatabase(obs),
+    ...checks.checkDatabase(obs, unsteadyPods(t)),
     ...checks.checkStrayMembers(obs),
     ...checkLagging(t, operation),
     ...checkStartupRestarts(t),
