@@ -46,6 +46,8 @@ export class ProgressPrinter {
         if (missed > 0) this.print(noteView(`The agent no longer has the ${missed} events before this one.`, at));
         this.lastSeq = seq;
         this.print(eventView(frame.event));
+        // The event may have ended the wait, and the status that says so comes a moment later.
+        if (this.wait) this.wait.due = Math.max(this.wait.due, this.now() + NOTICE_MS);
       }
     }
     this.refresh();

@@ -129,6 +129,18 @@ describe('progress', () => {
     );
   });
 
+  test('in a pipe does not report a wait after the event that has ended it', async () => {
+    const [stderr, clock] = [capture(), hastyClock()];
+    const progress = new ProgressPrinter({ stderr, env: {}, clock });
+    const waiting = { key: 'ready', message: 'etcd-0 is not Ready' };
+    await progress.show({ type: 'status', status: status({ waiting }) });
+    while (clock.now() < 750) await clock.sleep(0);
+    await progress.show({ type: 'event', event: event(1, { message: 'etcd-0 is Ready' }) });
+    while (clock.now() < 1250) await clock.sleep(0);
+    progress.close();
+    expect(stderr.text).toMatch(/^.*etcd-0 is Ready\n$/);
+  });
+
   test("on a terminal counts down by the agent's clock, whatever the laptop's says", async () => {
     const [stderr, clock] = [capture({ columns: 80 }), hastyClock()];
     const progress = new ProgressPrinter({ stderr, env: { NO_COLOR: '1' }, clock });
