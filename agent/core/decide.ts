@@ -7,6 +7,7 @@ import type { Action, EngineCall, Note, Outcome, ProxyOrder, Turn, WorkingTurn }
 import { recordWait } from './model/waits.js';
 import { rulesOf } from './operations/index.js';
 import { forgetUndoneExclusions, proxyOrders } from './orders/exclusions.js';
+import { callsToIntroduce } from './orders/introductions.js';
 import { reclaimLateOrders, watchForLateCopy } from './orders/late.js';
 import { callsToEndMaintenance } from './orders/maintenance.js';
 import { forgetUnreadableProxies, recordProxies } from './orders/proxies.js';
@@ -119,7 +120,7 @@ export function decide(obs: Observation, before: Progress, now: number): Decisio
   const toProxies = proxyOrders(t);
   drainAgainAfter(t, toProxies);
   recordProxies(t);
-  const calls = callsToEndMaintenance(t);
+  const calls = [...callsToEndMaintenance(t), ...callsToIntroduce(t)];
   const answers = isActive(t.run) && hasOwnSet(t) ? answerEvictions(t, next.wait?.message) : [];
   return { run: t.run, memory: t.memory, notes: t.notes, release, orders: toProxies, calls, answers, ...next };
 }

@@ -1,4 +1,4 @@
-/** What the loop does for engines that want notice of a restart, spread their leaders, or cannot go back a version. */
+/** What the loop does for engines that want notice of a restart, introduce members, spread leaders, or cannot go back a version. */
 import { expect } from 'vitest';
 import { job, scenario } from './stage.js';
 
@@ -52,6 +52,23 @@ scenario('a rebalance that fails is only a warning', { engine: noticing('rebalan
   expect(await s.complete(s.ann.rollout('v2'))).toMatchObject({ result: 'succeeded' });
   expect(s.events('RebalanceFailed')).toHaveLength(1);
 });
+
+const lost = { staleAddresses: ['db-0 lacks 10.0.0.7 for db-1'] };
+const introduced: string[] = [];
+const introducing = { introduce: async () => void introduced.push(...lost.staleAddresses) };
+scenario(
+  'members are introduced only in a run, once for each stale address, and no step waits for it',
+  { engine: introducing, reported: lost, adopted: true },
+  async (s) => {
+    await s.wait(10_000);
+    expect(introduced).toEqual([]);
+    await s.ask(s.ann.rollout('v2'));
+    await s.reach(/db-2 is Ready/);
+    s.given('another address is stale', () => (lost.staleAddresses = ['db-0 lacks 10.0.0.8 for db-2']));
+    expect(await s.end()).toMatchObject({ result: 'succeeded' });
+    expect(introduced).toEqual(['db-0 lacks 10.0.0.7 for db-1', 'db-0 lacks 10.0.0.8 for db-2']);
+  },
+);
 
 for (const [leader, order] of [
   ['db-2', ['db-1', 'db-0', 'db-2']],

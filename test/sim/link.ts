@@ -87,12 +87,12 @@ export function kubeOf(agent: AgentProcess): Kube {
 
 export function recogniserOf(agent: AgentProcess): Recognise {
   const { database, setup, kubelet } = agent.world.cluster;
-  const { versions, recognition, engine: additions } = agent.world.options;
+  const { versions, recognition, engine: additions, reported } = agent.world.options;
   function observe() {
     const topology = database.observe();
     for (const member of versions ? topology.members : [])
       if (member.health === 'healthy') member.version = versions![kubelet.lives.get(member.pod!)!.image];
-    return topology;
+    return { ...topology, ...structuredClone(reported) };
   }
   const engine: Engine = {
     handOverMs: 500,

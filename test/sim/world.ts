@@ -16,8 +16,9 @@ import { Person } from './person.js';
 import { Transcript } from './transcript.js';
 
 export interface Options extends Setup {
-  /** What a scenario adds to the model's engine and to its recognition, and the database's version in each image. */
+  /** What a scenario adds to the model's engine, its reports and its recognition, and the database's version in each image. */
   engine?: Json;
+  reported?: Json;
   recognition?: Json;
   versions?: Record<string, string>;
   /** Laid over a policy that names the proxies. */

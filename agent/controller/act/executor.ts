@@ -128,6 +128,7 @@ export class Executor {
       }
       case 'begin-maintenance':
       case 'end-maintenance':
+      case 'introduce':
       case 'rebalance':
         return this.callEngine(set, action);
       case 'set-retention':
@@ -153,6 +154,7 @@ export class Executor {
       const subject = database.subject(set);
       this.ctx.fence();
       if (call.kind === 'rebalance') await engine?.rebalance?.(subject, call.leaders);
+      else if (call.kind === 'introduce') await engine?.introduce?.(subject);
       else await engine?.maintenance?.[call.kind === 'begin-maintenance' ? 'begin' : 'end'](subject, call.pod);
     }
     this.noteSuccess(call);

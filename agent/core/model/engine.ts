@@ -67,6 +67,8 @@ export interface Engine {
   };
   /** For a database whose every member takes writes: waits a moment, until each has applied what any has committed. */
   awaitApplied?(subject: Subject): Promise<void>;
+  /** Tells members each other's new addresses. Called in a run, once for each list of `staleAddresses` that it sees. */
+  introduce?(subject: Subject): Promise<void>;
   /** Spreads leadership again, after a run's last restart. `leaders` are the pods that led before its first. */
   rebalance?(subject: Subject, leaders: string[]): Promise<void>;
   /** Absent if the engine does not support `scale`. */

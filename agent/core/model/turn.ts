@@ -9,7 +9,9 @@ import type { Run, StateOf } from './run.js';
 
 /** A call whose effect no observation shows. Its `key` appears in `succeededCalls` once it has been made. */
 export type EngineCall = { key: string; engine: EnginePolicy } & (
-  { kind: 'begin-maintenance' | 'end-maintenance'; pod: string } | { kind: 'rebalance'; leaders: string[] }
+  | { kind: 'begin-maintenance' | 'end-maintenance'; pod: string }
+  | { kind: 'rebalance'; leaders: string[] }
+  | { kind: 'introduce' }
 );
 
 export type Action =

@@ -10,9 +10,9 @@ import { askPods } from '../ask-pods.js';
 import type { Connection } from '../connection.js';
 import { RedisLink } from '../redis/client.js';
 import { until } from '../until.js';
-import { introduction } from './introduce.js';
 import { judge, reportsIn, type RedisClusterSurvey } from './judge.js';
 import { askNode, isSuspected, type ClusterNode } from './node.js';
+import { staleAddresses } from './stale-addresses.js';
 import { startElection, whyNoElection } from './votes.js';
 
 const OBSERVE_MS = 900;
@@ -56,6 +56,10 @@ export class RedisClusterEngine implements Engine {
     this.redirecting = { pod: from, until: performance.now() + REDIRECT_MS };
   }
 
+  async introduce(subject: Subject): Promise<void> {
+    await this.mendAddresses(await this.survey(subject, OBSERVE_MS));
+  }
+
   async rebalance(subject: Subject, leaders: string[]): Promise<void> {
     const { groups, unsettled, error } = this.judge(await this.survey(subject, COMMAND_MS));
     if (unsettled ?? error) throw new Error(unsettled ?? error);
@@ -92,7 +96,7 @@ export class RedisClusterEngine implements Engine {
     };
     const refusal = whyNoElection(replica);
     if (refusal) throw new Error(`${target} cannot take over: ${refusal}`);
-    await this.introduce(survey, self.id);
+    await this.mendAddresses(survey);
     // A primary votes only for a node that it knows as a replica.
     if (!(await until(COMMAND_MS, allSee(self.follows))))
       throw new Error(`not every node knows ${target} as a replica`);
@@ -101,15 +105,11 @@ export class RedisClusterEngine implements Engine {
       throw new Error(`the nodes did not all accept ${target} as a primary`);
   }
 
-  /** Has each node that lacks a link to `id` make one. One that refuses is left to gossip. */
-  private async introduce(survey: RedisClusterSurvey, id: string): Promise<void> {
-    const reports = reportsIn(survey);
-    const meetings = reports.map(async (report) => {
-      const command = introduction(id, report, reports);
-      const { pod } = survey.find(({ name }) => name === report.pod) ?? {};
-      if (command && pod)
-        await this.links.use(pod, this.connection.port, COMMAND_MS, (link) => link.call('CLUSTER', ...command));
-    });
+  /** A node that refuses is left to gossip. */
+  private async mendAddresses(survey: RedisClusterSurvey): Promise<void> {
+    const meetings = staleAddresses(survey).map(({ at, current: { ip, port, busPort } }) =>
+      this.links.use(at, this.connection.port, COMMAND_MS, (link) => link.call('CLUSTER', 'MEET', ip, port, busPort)),
+    );
     await Promise.allSettled(meetings);
   }
 

@@ -1,9 +1,11 @@
 // Turns what the nodes say into members and groups. Nodes are known by their ids, since addresses change.
+import { nameOf } from '../../../shared/statefulset.js';
 import { seatsOf, type Group, type Member, type Topology } from '../../core/model/topology.js';
 import { answersIn, groupBy, nobodyAnswers, silentMember, someOf, unobserved, type Asked } from '../ask-pods.js';
 import { copying, HEALTHY, lagging, lagIn, majority, type MemberHealth } from '../members.js';
 import { bytesBehind, versionOf } from '../redis/replies.js';
 import { isSuspected, type ClusterNode, type Loading, type NodeReport } from './node.js';
+import { staleAddresses } from './stale-addresses.js';
 import { whyNoElection } from './votes.js';
 
 export type RedisClusterSurvey = Asked<NodeReport | Loading>[];
@@ -125,5 +127,8 @@ export function judge(survey: RedisClusterSurvey, lastSeen: LastSeen, maxLagByte
     conflict: outsider && `${outsider.pod} owns slots in a cluster of its own`,
     unsettled: whyUnsettled(reports),
     holdsEvictions: true,
+    staleAddresses: staleAddresses(survey).map(
+      ({ at, of, current }) => `${nameOf(at)} lacks ${current.ip} for ${nameOf(of)}`,
+    ),
   };
 }

@@ -1,6 +1,6 @@
-import { redisCluster } from '../../support/clusters/redis-cluster.js';
+import { podsByShard, redisCluster } from '../../support/clusters/redis-cluster.js';
 import { comparisonRows, losslessRows, rollUnderLoad, wallTimeRow, type Rollout } from '../compare.js';
-import type { Section } from '../section.js';
+import { atMost, type Section } from '../section.js';
 
 export const batches: Section = {
   about: 'nine Redis Cluster pods that take 10 s to start, with maxUnavailable: 3',
@@ -17,9 +17,20 @@ export const batches: Section = {
       settled: () => example.settled(ns),
     };
     const rollouts: Rollout[] = [];
-    for (let round = 0; round < count; round++)
-      for (const way of ['RollingUpdate', 'kubectl'] as const) rollouts.push(await rollUnderLoad(ns, workload, way));
+    const layout = async () => JSON.stringify(await podsByShard(ns, 9));
+    let moved = 0;
+    for (let round = 0; round < count; round++) {
+      const before = await layout();
+      rollouts.push(await rollUnderLoad(ns, workload, 'RollingUpdate'));
+      if ((await layout()) !== before) moved++;
+      rollouts.push(await rollUnderLoad(ns, workload, 'kubectl'));
+    }
 
-    return [wallTimeRow(rollouts, 0.7), ...losslessRows(rollouts), ...comparisonRows(rollouts)];
+    return [
+      wallTimeRow(rollouts, 0.7),
+      ...losslessRows(rollouts),
+      { what: 'rollouts that moved a replica to another shard', measured: String(moved), target: atMost(moved, 0) },
+      ...comparisonRows(rollouts),
+    ];
   },
 };

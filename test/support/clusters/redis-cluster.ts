@@ -10,6 +10,17 @@ export async function askShard(ns: Namespace, pod: string, ...[command, ...args]
   return client.call(command, ...args).finally(() => client.disconnect());
 }
 
+/** The pods of each shard, by the word of each node. Neither list depends on which pod leads. */
+export async function podsByShard(ns: Namespace, count: number) {
+  const shards = new Map<string, string[]>();
+  for (const pod of ordinals('shards', count)) {
+    const [, id, primary] = /^(\S+) \S+ myself\S* (\S+)/m.exec(String(await askShard(ns, pod, 'CLUSTER', 'NODES')))!;
+    const shard = primary === '-' ? id : primary;
+    shards.set(shard, [...(shards.get(shard) ?? []), pod]);
+  }
+  return [...shards.values()];
+}
+
 /**
  * `image` stands in for the example's, and `args` are added to the server's. Each of the three shards has `copies`, and each
  * server waits `startSeconds` before it starts.

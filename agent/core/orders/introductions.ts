@@ -1,0 +1,10 @@
+// Members that have restarted together may not find each other. They are told as soon as that shows, and no step waits for it.
+import { isActive } from '../model/run.js';
+import { hasSucceeded, type EngineCall, type Turn } from '../model/turn.js';
+
+export function callsToIntroduce(t: Turn): EngineCall[] {
+  const stale = t.obs.database?.staleAddresses ?? [];
+  if (stale.length === 0 || !isActive(t.run)) return [];
+  const call: EngineCall = { kind: 'introduce', key: `introduce/${stale.join()}`, engine: t.run.policy.engine };
+  return hasSucceeded(t, call) ? [] : [call];
+}
