@@ -64,7 +64,8 @@ data:
     listen primary
       mode tcp
       bind 127.0.0.1:5433
-      timeout connect 1s
+      # While the primary changes, the Service may answer nothing. Clients wait for as long as that try lasts.
+      timeout connect 200ms
       timeout check 1s
       # PgBouncer ends idle connections itself, and a query may run for long.
       timeout client 24d
