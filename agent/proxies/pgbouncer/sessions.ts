@@ -103,6 +103,11 @@ export class Sessions {
     }
   }
 
+  /** Closes the connections that are kept to this pod. */
+  closeAt(pod: Pod): void {
+    for (const [session, key] of this.kept) if (key.startsWith(`${pod.metadata?.uid}/`)) this.drop(session);
+  }
+
   close(): void {
     this.closed = true;
     for (const session of this.kept.keys()) this.drop(session);

@@ -125,6 +125,36 @@ describe('a hold', () => {
   });
 });
 
+describe('in a pod that is going away', () => {
+  const terminating = (at) => ({ ...at, metadata: { ...at.metadata, deletionTimestamp: new Date() } });
+  const portsOfDbops = async (admin) =>
+    (await admin.query('SHOW CLIENTS')).rows
+      .flatMap((row) => (row.application_name?.startsWith('dbops') ? row.port : []))
+      .sort();
+
+  it('dbops leaves no connection that would keep PgBouncer from stopping', async () => {
+    const { at, proxy, admin } = await bouncer();
+    await proxy.observe(at, []);
+    await proxy.holding!.prepare!(at);
+    expect(await portsOfDbops(admin)).not.toEqual([]);
+
+    expect(await proxy.observe(terminating(at), [])).toMatchObject({ held: false });
+
+    await expect.poll(() => portsOfDbops(admin)).toEqual([]);
+  });
+
+  it('the connection that must release a hold is kept', async () => {
+    const { at, proxy, hold, admin } = await bouncer();
+    await hold(at);
+    const before = await portsOfDbops(admin);
+
+    expect(await proxy.observe(terminating(at), [])).toMatchObject({ held: true });
+
+    await proxy.observe(at, []);
+    expect(await portsOfDbops(admin)).toEqual(before);
+  });
+});
+
 it("the example's watchdog leaves a long hold alone, and ends it once its agent stops", async () => {
   const { at, port, hold, proxy, request } = await bouncer();
   const example = readObjects('manifests/examples/patroni/pgbouncer.yaml');
