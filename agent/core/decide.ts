@@ -120,7 +120,9 @@ export function decide(obs: Observation, before: Progress, now: number): Decisio
   const toProxies = proxyOrders(t);
   drainAgainAfter(t, toProxies);
   recordProxies(t);
-  const calls = [...callsToEndMaintenance(t), ...callsToIntroduce(t)];
+  // An introduction takes time, and must not come between a fresh read and what was decided on it.
+  const onlyWaits = !next.action && toProxies.length === 0;
+  const calls = [...callsToEndMaintenance(t), ...(onlyWaits ? callsToIntroduce(t) : [])];
   const answers = isActive(t.run) && hasOwnSet(t) ? answerEvictions(t, next.wait?.message) : [];
   return { run: t.run, memory: t.memory, notes: t.notes, release, orders: toProxies, calls, answers, ...next };
 }

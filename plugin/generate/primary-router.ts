@@ -22,7 +22,7 @@ export function primaryRouter(request: ProxyRequest, services: Services, service
       'listen primary',
       'mode tcp',
       `bind ${LOCAL.host}:${LOCAL.port}`,
-      '# While the primary changes, the Service may answer nothing. Clients wait for as long as that try lasts.',
+      '# The Service may drop a connection attempt while the primary changes. Give up soon, since clients are waiting.',
       'timeout connect 200ms',
       'timeout check 1s',
       '# PgBouncer ends idle connections itself, and a query may run for long.',

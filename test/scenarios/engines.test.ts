@@ -53,20 +53,20 @@ scenario('a rebalance that fails is only a warning', { engine: noticing('rebalan
   expect(s.events('RebalanceFailed')).toHaveLength(1);
 });
 
-const lost = { staleAddresses: ['db-0 lacks 10.0.0.7 for db-1'] };
+const lost = { staleAddresses: ['db-1 has moved'] };
 const introduced: string[] = [];
 const introducing = { introduce: async () => void introduced.push(...lost.staleAddresses) };
 scenario(
-  'members are introduced only in a run, once for each stale address, and no step waits for it',
+  'members are introduced only in a run and once for each report, and the run goes on if that does not help',
   { engine: introducing, reported: lost, adopted: true },
   async (s) => {
     await s.wait(10_000);
     expect(introduced).toEqual([]);
     await s.ask(s.ann.rollout('v2'));
     await s.reach(/db-2 is Ready/);
-    s.given('another address is stale', () => (lost.staleAddresses = ['db-0 lacks 10.0.0.8 for db-2']));
+    s.given('another address is stale', () => (lost.staleAddresses = ['db-2 has moved']));
     expect(await s.end()).toMatchObject({ result: 'succeeded' });
-    expect(introduced).toEqual(['db-0 lacks 10.0.0.7 for db-1', 'db-0 lacks 10.0.0.8 for db-2']);
+    expect(introduced).toEqual(['db-1 has moved', 'db-2 has moved']);
   },
 );
 

@@ -96,7 +96,7 @@ export interface Topology {
   error?: string;
   /** What the database still keeps of members whose pods are gone: "the Sentinel in db-0 still lists 10.0.0.7:6379". */
   leftovers?: string[];
-  /** Members that have an old address for another, which the engine's `introduce` mends: "db-1 lacks 10.0.0.7 for db-2". */
+  /** Members that have an old address for another, which the engine's `introduce` mends. One sentence for each. */
   staleAddresses?: string[];
   limits?: CountLimit[];
   /** These come from the engine's `membership` and from its kind, and not from `observe`. */

@@ -7,7 +7,7 @@ import type { SetMemory } from './memory.js';
 import type { LiveObservation, Observation } from './observation.js';
 import type { Run, StateOf } from './run.js';
 
-/** A call whose effect no observation shows. Its `key` appears in `succeededCalls` once it has been made. */
+/** A call that is made until it has succeeded once. Its `key` appears in `succeededCalls` once it has been made. */
 export type EngineCall = { key: string; engine: EnginePolicy } & (
   | { kind: 'begin-maintenance' | 'end-maintenance'; pod: string }
   | { kind: 'rebalance'; leaders: string[] }

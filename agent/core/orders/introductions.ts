@@ -1,4 +1,4 @@
-// Members that have restarted together may not find each other. They are told as soon as that shows, and no step waits for it.
+// Members that have restarted together may not find each other. They are told once, and no gate depends on the outcome.
 import { isActive } from '../model/run.js';
 import { hasSucceeded, type EngineCall, type Turn } from '../model/turn.js';
 

@@ -17,6 +17,7 @@ import { startElection, whyNoElection } from './votes.js';
 
 const OBSERVE_MS = 900;
 const COMMAND_MS = 3000;
+const MEET_MS = 1000;
 /** The replica gives a failover up after five seconds. */
 const FAILOVER_MS = 7000;
 /** A former primary tells clients where the shard has gone. Once it has stopped, they must find out by failing. */
@@ -57,7 +58,7 @@ export class RedisClusterEngine implements Engine {
   }
 
   async introduce(subject: Subject): Promise<void> {
-    await this.mendAddresses(await this.survey(subject, OBSERVE_MS));
+    await this.mendAddresses(subject, await this.survey(subject, OBSERVE_MS));
   }
 
   async rebalance(subject: Subject, leaders: string[]): Promise<void> {
@@ -96,7 +97,7 @@ export class RedisClusterEngine implements Engine {
     };
     const refusal = whyNoElection(replica);
     if (refusal) throw new Error(`${target} cannot take over: ${refusal}`);
-    await this.mendAddresses(survey);
+    await this.mendAddresses(subject, survey);
     // A primary votes only for a node that it knows as a replica.
     if (!(await until(COMMAND_MS, allSee(self.follows))))
       throw new Error(`not every node knows ${target} as a replica`);
@@ -105,12 +106,14 @@ export class RedisClusterEngine implements Engine {
       throw new Error(`the nodes did not all accept ${target} as a primary`);
   }
 
-  /** A node that refuses is left to gossip. */
-  private async mendAddresses(survey: RedisClusterSurvey): Promise<void> {
-    const meetings = staleAddresses(survey).map(({ at, current: { ip, port, busPort } }) =>
-      this.links.use(at, this.connection.port, COMMAND_MS, (link) => link.call('CLUSTER', 'MEET', ip, port, busPort)),
+  /** What is not mended in a moment is left to gossip. */
+  private async mendAddresses(subject: Subject, survey: RedisClusterSurvey): Promise<void> {
+    const meetings = staleAddresses(survey).map(({ pod, current: { ip, port, busPort } }) =>
+      this.links.use(pod, this.connection.port, OBSERVE_MS, (link) => link.call('CLUSTER', 'MEET', ip, port, busPort)),
     );
+    if (meetings.length === 0) return;
     await Promise.allSettled(meetings);
+    await until(MEET_MS, async () => staleAddresses(await this.survey(subject, OBSERVE_MS)).length === 0);
   }
 
   /** Asks the set's own pods, and then the namespace's other pods that they are connected to. */

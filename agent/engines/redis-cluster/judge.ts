@@ -128,7 +128,7 @@ export function judge(survey: RedisClusterSurvey, lastSeen: LastSeen, maxLagByte
     unsettled: whyUnsettled(reports),
     holdsEvictions: true,
     staleAddresses: staleAddresses(survey).map(
-      ({ at, of, current }) => `${nameOf(at)} lacks ${current.ip} for ${nameOf(of)}`,
+      ({ pod, movedPod, current }) => `${nameOf(pod)} does not know that ${nameOf(movedPod)} is at ${current.ip}`,
     ),
   };
 }

@@ -8,10 +8,9 @@ import type { ClusterNode, Loading, NodeReport } from './node.js';
 
 interface StaleAddress {
   /** The pod whose node has the old address. */
-  at: Pod;
-  /** The pod that has moved. */
-  of: Pod;
-  /** Its node, as another lists it now. */
+  pod: Pod;
+  movedPod: Pod;
+  /** The moved pod's node, as another lists it now. */
   current: ClusterNode;
 }
 
@@ -27,7 +26,8 @@ export function staleAddresses(survey: Asked<NodeReport | Loading>[]): StaleAddr
       .flatMap(({ pod, nodes }) => nodes.filter(({ id }) => id === moved.self.id).map((node) => ({ pod, node })));
     const isCurrent = ({ node }: (typeof listings)[number]): boolean => isAt(moved.pod, node.ip);
     const current = listings.find(isCurrent)?.node;
-    if (!current) return [];
-    return listings.filter((listing) => !isCurrent(listing)).map(({ pod }) => ({ at: pod, of: moved.pod, current }));
+    // The address of a pod that is going may soon be that of another cluster's node.
+    if (!current || moved.pod.metadata?.deletionTimestamp) return [];
+    return listings.filter((listing) => !isCurrent(listing)).map(({ pod }) => ({ pod, movedPod: moved.pod, current }));
   });
 }

@@ -55,7 +55,7 @@ export class PgBouncer implements Proxy {
     const databases = await this.databases(at);
     const held = databases.some(({ paused }) => paused);
     if (!held) await this.checkSetup(at);
-    // From 1.23 on, a PgBouncer that is told to stop takes no new connection, and waits for its clients: dbops too.
+    // From 1.23 on, a PgBouncer that is told to stop waits for all clients to disconnect, including dbops.
     if (!held && at.metadata?.deletionTimestamp) this.sessions.closeAt(at);
     const cannotHold = this.checked(at)?.several ? SEVERAL_PROCESSES : undefined;
     return { backends: {}, held, cannotHold, earlierLogins: this.sessions.earlierLogins(at) };

@@ -88,11 +88,20 @@ describe.each(['refuse connections', 'are silent'] as const)(
   (old) => {
     const [first, second] = [useRestartedShard(old), useRestartedShard(old)];
 
-    test('each is reported to lack the address of the other, until they are introduced', async () => {
+    test('each is reported to have an old address for the other, until they are introduced', async () => {
       const { create, ask, ips } = first;
       const { engine, subject } = await create();
       const stale = async () => (await engine.observe(subject)).staleAddresses;
-      await expect.poll(stale).toEqual([`db-2 lacks ${ips[1]} for db-1`, `db-1 lacks ${ips[2]} for db-2`]);
+      await waitFor('both reports', async () => (await stale())?.length === 2);
+      expect(await stale()).toEqual([
+        `db-2 does not know that db-1 is at ${ips[1]}`,
+        `db-1 does not know that db-2 is at ${ips[2]}`,
+      ]);
+      const going = subject.pods.map((pod) => ({
+        ...pod,
+        metadata: { ...pod.metadata, deletionTimestamp: new Date() },
+      }));
+      expect((await engine.observe({ ...subject, pods: going })).staleAddresses).toEqual([]);
 
       await engine.introduce!(subject);
 

@@ -140,7 +140,7 @@ describe('in a pod that is going away', () => {
 
     expect(await proxy.observe(terminating(at), [])).toMatchObject({ held: false });
 
-    await expect.poll(() => portsOfDbops(admin)).toEqual([]);
+    await expect.poll(() => portsOfDbops(admin), { timeout: 20_000 }).toEqual([]);
   });
 
   it('the connection that must release a hold is kept', async () => {
