@@ -84,6 +84,20 @@ export async function redisSettled(ns: Namespace) {
   return PODS[await redisInStep(() => reachAll(ns, 'pods', 6379), REDIS_PASSWORD)];
 }
 
+/** Waits until every Sentinel reaches both replicas, and has had news of each since its last start. */
+export async function sentinelsSeeEveryReplica(ns: Namespace) {
+  await redisSettled(ns);
+  const servers = await Promise.all((await reachAll(ns, 'pods', 6379)).map((at) => redisInfo(at, REDIS_PASSWORD)));
+  const ids = servers.filter(({ role }) => role === 'slave').map(({ run_id: id }) => id);
+  for (const sentinel of await reachAll(ns, 'pods', SENTINEL_PORT)) {
+    await waitFor('a Sentinel to see both replicas', async () => {
+      const known = (await askRedis(sentinel, REDIS_PASSWORD, 'SENTINEL', 'REPLICAS', 'main')) as string[][];
+      const reached = known.filter((fields) => fields[fields.indexOf('flags') + 1] === 'slave');
+      return ids.every((id) => reached.some((fields) => fields.includes(id)));
+    });
+  }
+}
+
 export async function startRedisWriters(ns: Namespace) {
   const sentinels = await reachAll(ns, 'services', SENTINEL_PORT);
   return startLoadIn(

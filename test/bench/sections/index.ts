@@ -6,6 +6,7 @@ import { etcd } from './etcd.js';
 import { memory } from './memory.js';
 import { mongodb } from './mongodb.js';
 import { patroni, patroniSync } from './patroni.js';
+import { patroniPause } from './patroni-pause.js';
 import { reaction } from './reaction.js';
 import { recovery } from './recovery.js';
 import { redis, valkey } from './redis.js';
@@ -22,6 +23,7 @@ export const ENGINES: Record<string, Section> = {
   batches,
   mongodb,
   patroni,
+  'patroni-pause': patroniPause,
   'patroni-sync': patroniSync,
   redis,
   'redis-haproxy': redisHaproxy,
