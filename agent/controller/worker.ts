@@ -225,6 +225,8 @@ export class Worker {
     const { run, reserved, memory } = this.journal;
     if (isActive(run)) return Math.min(keepersDue, await this.drive(run));
 
+    // The write that ended the last step, and the run with it, may have landed with no answer.
+    this.ctx.claims.claim('step', this.name, []);
     if (this.lockMayBeLeft && !reserved) await this.freeLock();
     const ordersDue = run && hasOrders(memory) ? await this.reconciler.turn(run) : Infinity;
     const expiry = reserved ? expiryOf(reserved) - this.ctx.clock.now() : Infinity;

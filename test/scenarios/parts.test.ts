@@ -69,3 +69,18 @@ scenario(
     expect(await s.end()).toMatchObject({ result: 'succeeded' });
   },
 );
+
+scenario(
+  'another part goes on when the write that ends a step and its run gets no answer',
+  { sibling: 2, adopted: true, proxies: 1 },
+  async (s) => {
+    s.given('db-1 is deleted', () => s.cluster.api.delete('someone', 'pods', 'db-1'));
+    await s.reach(/includes db-1/);
+    s.given('writes land, and their answers are lost', () => {
+      s.world.beforeChange = () => ({ loseAnswer: !s.run.result });
+    });
+    expect(await s.end()).toMatchObject({ action: 'evict', result: 'succeeded' });
+    await s.ask(new Person(s.world, 'ann', 'far').rollout('v2'));
+    await s.until(() => s.runOf('far')?.result === 'succeeded');
+  },
+);
