@@ -36,13 +36,15 @@ const isPinned = (set: StatefulSet | undefined): boolean => set !== undefined &&
 const wasReleasedAtStart = ({ record }: Run, set: StatefulSet | undefined): boolean =>
   record.command === 'auto' && set !== undefined && annotationOf(set, ANNOTATION.released) !== undefined;
 
-/** The controller is about to act on a template that is neither the run's nor what admission has made of that. */
-const mustPinAtOnce = (run: Run, set: StatefulSet, rewrittenFrom: string[]): boolean =>
-  isExposed(set) && ![undefined, templateHash(set.spec?.template), ...rewrittenFrom].includes(rolloutOf(run)?.target);
+/** The controller is about to act on a template that is neither the `known` one nor what admission has made of that. */
+const mustPinAtOnce = (known: string | undefined, set: StatefulSet, rewrittenFrom: string[]): boolean =>
+  isExposed(set) && ![undefined, templateHash(set.spec?.template), ...rewrittenFrom].includes(known);
 
 /** Everything that pauses or stops a run from outside: a person, the loss of its lock, a journal that cannot be written. */
 export class RunStopper {
   private lookedReleased?: { run: string; at: number; still: boolean; keptPin: boolean };
+  /** The template at the last look. The run's target lags behind it while the journal cannot be written. */
+  private lastTemplate?: { run: string; hash: string };
 
   constructor(
     private readonly ctx: Context,
@@ -134,7 +136,11 @@ export class RunStopper {
       ? { run: id, at: this.ctx.clock.now(), still, keptPin: isPinned(set) }
       : known && { ...known, still };
     if (isNew) this.lock.recheck();
-    return isNew && set !== undefined && !mustPinAtOnce(run, set, this.ctx.cache.writer.originsOf(set));
+    if (!set) return false;
+    const last = this.lastTemplate?.run === id ? [this.lastTemplate.hash] : [];
+    this.lastTemplate = { run: id, hash: templateHash(set.spec?.template) };
+    const origins = this.ctx.cache.writer.originsOf(set);
+    return isNew && [rolloutOf(run)?.target, ...last].some((known) => !mustPinAtOnce(known, set, origins));
   }
 
   private async abort(

@@ -61,3 +61,18 @@ scenario(
     expect(writes.filter(({ by }) => by === 'agent')).toEqual([]);
   },
 );
+
+scenario('a release is not pinned again for a template that the journal could not record', {}, async (s) => {
+  await s.ask(s.ann.rollout('v2'));
+  await s.reach(/db-2 is Ready/);
+  s.given('journal writes are forbidden', () => (s.world.network.forbidden = 'configmaps'));
+  s.world.edit({ image: 'v3' });
+  await s.wait(1000);
+  await s.ask(s.ann.releaseOffline());
+  const { version } = s.cluster.api;
+  await s.wait(2000);
+  s.given('they are allowed again', () => (s.world.network.forbidden = ''));
+  await s.until(() => s.run.result);
+  const writes = s.cluster.api.changes.filter((change) => change.version > version && change.kind === 'statefulsets');
+  expect(writes.filter(({ by }) => by === 'agent')).toEqual([]);
+});
