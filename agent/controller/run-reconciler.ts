@@ -8,7 +8,7 @@ import type { Phase } from '../../shared/run/record.js';
 import { nameOf } from '../../shared/statefulset.js';
 import { decide, type Decision } from '../core/decide.js';
 import type { Observation } from '../core/model/observation.js';
-import { isActive, isEnding, jobOf, rolloutOf, stepsOf, type Run } from '../core/model/run.js';
+import { evictionStepsOf, isActive, isEnding, jobOf, rolloutOf, stepOn, stepsOf, type Run } from '../core/model/run.js';
 import { isDisruptive } from '../core/model/step.js';
 import type { Action } from '../core/model/turn.js';
 import { budgetTerms } from '../core/safety/budget.js';
@@ -47,6 +47,8 @@ const FROZEN_MS = 15_000;
 /** On a stale cache, such a decision could do harm or blame the wrong thing. */
 function needsFreshRead({ action, run }: Decision, before: Run, hash: string | undefined): boolean {
   if (run.state.name !== before.state.name || run.state.since !== before.state.since) return true;
+  // A pod that looks to be terminating may have been replaced already, and no gate keeps its step from excluding it.
+  if (evictionStepsOf(run).some(({ pod }) => !stepOn(before, pod))) return true;
   if (!action || action.kind === 'unmark' || action.kind.endsWith('-job')) return false;
   // A template that nobody planned for is a race with the controller, and pinning it cannot be wrong.
   return !(action.kind === 'pin' && action.to === PIN && hash !== rolloutOf(run)?.target);

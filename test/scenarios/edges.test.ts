@@ -86,6 +86,25 @@ scenario(
   },
 );
 
+scenario(
+  'a pod that a stale watch shows as terminating is not excluded once it is back',
+  { replicas: 2, database: false, proxies: 1, adopted: true, policy: { rollout: { minReady: '10s' } } },
+  async (s) => {
+    await s.ask(s.ann.rollout('v2'));
+    await s.reach(/db-1 is Ready/);
+    s.given('journal writes are forbidden', () => (s.world.network.forbidden = 'configmaps'));
+    s.given('db-0 is deleted', () => s.cluster.api.delete('someone', 'pods', 'db-0'));
+    await s.wait(15);
+    s.given('the watches go stale', () => (s.world.network.staleUntil = s.world.now + 4000));
+    await s.wait(1500);
+    s.given('journal writes are allowed again', () => (s.world.network.forbidden = ''));
+    await s.wait(1500);
+    expect([...s.cluster.proxies[0].excluded]).toEqual(['db-1']);
+    expect(s.events('StepStarted')).toHaveLength(1);
+    expect(await s.end()).toMatchObject({ result: 'succeeded' });
+  },
+);
+
 scenario('a fixed template reaches a pod that was still catching up', {}, async (s) => {
   await s.ask(s.ann.rollout('lagging'));
   await s.reach(/creates db-2/);
