@@ -277,6 +277,16 @@ const CASES: Record<string, Case> = {
         answer.groups.forEach((group) => group.seats.forEach((seat) => (seat.up = seat.pod === 'db-1'))),
       ),
   },
+  'a scale does not halt for want of a member that it has': {
+    breaks: ['needless halt', /does not list db-1/],
+    commands: [{ verb: 'scale', by: 1 }],
+    rig: (world) =>
+      at(world, /includes db-3/, () =>
+        distort(world.cluster.database, 'observe', (answer) => {
+          answer.members = answer.members.filter(({ pod }) => pod !== 'db-1');
+        }),
+      ),
+  },
   'a set that was released offline is not pinned again': {
     breaks: ['released', /the agent changed db/],
     commands: [{ verb: 'rollout', image: 'v2', interrupt: { how: 'release', afterMs: 1500 } }],

@@ -28,6 +28,8 @@ export class Results {
   private readonly templates: { image: string; at: number; by: string }[] = [];
   /** Slots that the agent has added, whose pod has yet to be created, and the images that were rejected by then. */
   private readonly added = new Map<string, string[]>();
+  /** Slots that someone else's count has added, with when. */
+  private readonly addedByOthers = new Map<string, number>();
   /** The count that was last set on purpose. */
   private intended?: number;
   /** The last write in which a policy engine's rewrite was the only change of the image. */
@@ -108,6 +110,7 @@ export class Results {
     if (!before || before.spec.replicas === after.spec.replicas) return;
     this.added.clear();
     if (by === 'helm') this.note('count');
+    if (by === 'helm') for (const pod of slotsOf(after).slice(before.spec.replicas)) this.addedByOthers.set(pod, this.world.now);
     // The replica guard only gives back a count that someone has taken away, in a run or outside one.
     const repair = this.world.options.guarded && after.spec.replicas === this.intended;
     if (by !== 'helm') this.intended = after.spec.replicas;
@@ -198,6 +201,9 @@ export class Results {
     // A pod that someone else's count has made, and the guard has taken back, leaves its volume.
     const leftVolume = reason === 'GateShut' && run.failure.message.startsWith('gate stale-volume');
     if ((reason === 'CountChanged' || leftVolume) && this.met(run, 'count')) return 'halt: count changed';
+    // Someone else's count has reached the goal of a scale, with pods that are no members.
+    const unlisted = /does not list (.*) among its members/.exec(run.failure.message)?.[1].split(', ');
+    if (unlisted?.every((name) => (this.addedByOthers.get(name) ?? -1) >= run.startedAt)) return 'halt: count changed';
     if (/TemplateContested|RevisionSpent|RevisionChanged/.test(reason) && this.met(run, 'template'))
       return 'halt: template contested';
     if (/RevisionChanged|TemplateRejected/.test(reason) && world.cluster.rewritesImages)
