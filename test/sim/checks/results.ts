@@ -110,7 +110,8 @@ export class Results {
     if (!before || before.spec.replicas === after.spec.replicas) return;
     this.added.clear();
     if (by === 'helm') this.note('count');
-    if (by === 'helm') for (const pod of slotsOf(after).slice(before.spec.replicas)) this.addedByOthers.set(pod, this.world.now);
+    if (by === 'helm')
+      for (const pod of slotsOf(after).slice(before.spec.replicas)) this.addedByOthers.set(pod, this.world.now);
     // The replica guard only gives back a count that someone has taken away, in a run or outside one.
     const repair = this.world.options.guarded && after.spec.replicas === this.intended;
     if (by !== 'helm') this.intended = after.spec.replicas;
