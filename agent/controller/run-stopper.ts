@@ -36,9 +36,9 @@ const isPinned = (set: StatefulSet | undefined): boolean => set !== undefined &&
 const wasReleasedAtStart = ({ record }: Run, set: StatefulSet | undefined): boolean =>
   record.command === 'auto' && set !== undefined && annotationOf(set, ANNOTATION.released) !== undefined;
 
-/** The controller is about to act on a template that is neither the `known` one nor what admission has made of that. */
-const mustPinAtOnce = (known: string | undefined, set: StatefulSet, rewrittenFrom: string[]): boolean =>
-  isExposed(set) && ![undefined, templateHash(set.spec?.template), ...rewrittenFrom].includes(known);
+/** The controller is about to act on a template that is neither a `known` one nor what admission has made of one. */
+const mustPinAtOnce = (set: StatefulSet, known: string[], rewrittenFrom: string[]): boolean =>
+  isExposed(set) && ![templateHash(set.spec?.template), ...rewrittenFrom].some((hash) => known.includes(hash));
 
 /** Everything that pauses or stops a run from outside: a person, the loss of its lock, a journal that cannot be written. */
 export class RunStopper {
@@ -139,8 +139,10 @@ export class RunStopper {
     if (!set) return false;
     const last = this.lastTemplate?.run === id ? [this.lastTemplate.hash] : [];
     this.lastTemplate = { run: id, hash: templateHash(set.spec?.template) };
-    const origins = this.ctx.cache.writer.originsOf(set);
-    return isNew && [rolloutOf(run)?.target, ...last].some((known) => !mustPinAtOnce(known, set, origins));
+    const target = rolloutOf(run)?.target;
+    // Only a rollout has a template of its own to tell another from.
+    if (target === undefined) return isNew;
+    return isNew && !mustPinAtOnce(set, [target, ...last], this.ctx.cache.writer.originsOf(set));
   }
 
   private async abort(

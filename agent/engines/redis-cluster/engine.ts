@@ -10,9 +10,10 @@ import { askPods } from '../ask-pods.js';
 import type { Connection } from '../connection.js';
 import { RedisLink } from '../redis/client.js';
 import { until } from '../until.js';
-import { judge, reportsIn, type RedisClusterSurvey } from './judge.js';
+import { judge } from './judge.js';
 import { askNode, isSuspected, type ClusterNode } from './node.js';
 import { staleAddresses } from './stale-addresses.js';
+import { reportsIn, type RedisClusterSurvey } from './survey.js';
 import { startElection, whyNoElection } from './votes.js';
 
 const OBSERVE_MS = 900;
@@ -83,10 +84,9 @@ export class RedisClusterEngine implements Engine {
   /** Makes a replica its shard's primary. The old one pauses its clients until the offsets match. */
   private async failOver(subject: Subject, target: string): Promise<void> {
     const survey = await this.survey(subject, COMMAND_MS);
-    const { pod } = survey.find(({ name }) => name === target) ?? {};
     const replica = reportsIn(survey).find((report) => report.pod === target);
-    if (!pod || !replica?.self.follows) throw new Error(`${target} is no replica that answers`);
-    const { self } = replica;
+    if (!replica?.self.follows) throw new Error(`${target} is no replica that answers`);
+    const { self, podObject: pod } = replica;
     const allSee = (follows: string | undefined) => async () => {
       const views = reportsIn(await this.survey(subject, OBSERVE_MS)).map(({ nodes }) =>
         nodes.find(({ id }) => id === self.id),

@@ -1,18 +1,13 @@
 // Turns what the nodes say into members and groups. Nodes are known by their ids, since addresses change.
 import { nameOf } from '../../../shared/statefulset.js';
 import { seatsOf, type Group, type Member, type Topology } from '../../core/model/topology.js';
-import { answersIn, groupBy, nobodyAnswers, silentMember, someOf, unobserved, type Asked } from '../ask-pods.js';
+import { groupBy, nobodyAnswers, silentMember, someOf, unobserved } from '../ask-pods.js';
 import { copying, HEALTHY, lagging, lagIn, majority, type MemberHealth } from '../members.js';
 import { bytesBehind, versionOf } from '../redis/replies.js';
-import { isSuspected, type ClusterNode, type Loading, type NodeReport } from './node.js';
+import { isSuspected, type ClusterNode, type NodeReport } from './node.js';
 import { staleAddresses } from './stale-addresses.js';
+import { reportsIn, type RedisClusterSurvey, type Report } from './survey.js';
 import { whyNoElection } from './votes.js';
-
-export type RedisClusterSurvey = Asked<NodeReport | Loading>[];
-type Report = NodeReport & { pod: string };
-
-export const reportsIn = (survey: RedisClusterSurvey): Report[] =>
-  answersIn(survey).flatMap(({ name, value }) => ('self' in value ? { ...value, pod: name } : []));
 
 const knows = ({ nodes }: NodeReport, id: string): boolean => nodes.some((node) => node.id === id);
 

@@ -3,8 +3,8 @@
 // for good.
 import type { Pod } from '../../../shared/kube/api.js';
 import { isAt } from '../../net/reach.js';
-import { answersIn, type Asked } from '../ask-pods.js';
-import type { ClusterNode, Loading, NodeReport } from './node.js';
+import type { ClusterNode } from './node.js';
+import { reportsIn, type RedisClusterSurvey } from './survey.js';
 
 interface StaleAddress {
   /** The pod whose node has the old address. */
@@ -18,16 +18,20 @@ interface StaleAddress {
  * The state of the link is no guide: one to an address that is silent shows as connected. A node that announces an address
  * other than its pod's is listed there by none, and so is left alone.
  */
-export function staleAddresses(survey: Asked<NodeReport | Loading>[]): StaleAddress[] {
-  const reports = answersIn(survey).flatMap(({ pod, value }) => ('self' in value ? { ...value, pod } : []));
-  return reports.flatMap((moved) => {
-    const listings = reports
-      .filter((other) => other !== moved)
-      .flatMap(({ pod, nodes }) => nodes.filter(({ id }) => id === moved.self.id).map((node) => ({ pod, node })));
-    const isCurrent = ({ node }: (typeof listings)[number]): boolean => isAt(moved.pod, node.ip);
-    const current = listings.find(isCurrent)?.node;
+export function staleAddresses(survey: RedisClusterSurvey): StaleAddress[] {
+  const reports = reportsIn(survey);
+  const views = reports.map(({ podObject: pod, nodes }) => ({
+    pod,
+    byId: new Map(nodes.map((node) => [node.id, node])),
+  }));
+  return reports.flatMap(({ self, podObject: movedPod }) => {
+    const listings = views.flatMap(({ pod, byId }) => {
+      const node = byId.get(self.id);
+      return node && pod !== movedPod ? { pod, node } : [];
+    });
+    const current = listings.find(({ node }) => isAt(movedPod, node.ip))?.node;
     // The address of a pod that is going may soon be that of another cluster's node.
-    if (!current || moved.pod.metadata?.deletionTimestamp) return [];
-    return listings.filter((listing) => !isCurrent(listing)).map(({ pod }) => ({ pod, movedPod: moved.pod, current }));
+    if (!current || movedPod.metadata?.deletionTimestamp) return [];
+    return listings.filter(({ node }) => !isAt(movedPod, node.ip)).map(({ pod }) => ({ pod, movedPod, current }));
   });
 }
