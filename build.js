@@ -59,7 +59,7 @@ async function buildAgent() {
     splitting: true,
     outExtension: { '.js': '.mjs' },
     banner: { js: REQUIRE + QUIET },
-    // The MongoDB driver names its errors and commands after their classes.
+    // The MongoDB and Redis drivers name their errors and commands after their classes.
     keepNames: true,
   });
   const files = Object.keys(metafile.outputs).map((path) => [basename(path), readFileSync(path, 'utf8')]);

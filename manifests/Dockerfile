@@ -3,4 +3,4 @@
 FROM node:22-alpine
 COPY *.mjs /app/
 USER 65534:65534
-ENTRYPOINT ["node", "--optimize-for-size", "--no-opt", "--v8-pool-size=1", "/app/main.mjs"]
+ENTRYPOINT ["node", "--no-opt", "--v8-pool-size=1", "--single-threaded-gc", "--heap-growing-percent=20", "--max-semi-space-size=8", "/app/main.mjs"]

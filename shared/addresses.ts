@@ -1,11 +1,12 @@
 // A dual-stack pod has two addresses, and other programs write an IPv6 address in several ways.
-import { isIP, isIPv6, SocketAddress } from 'node:net';
+import { isIPv4, isIPv6, SocketAddress } from 'node:net';
 import type { Pod } from './kube/api.js';
 
 /** One spelling for each IP: no brackets or zone, zeros compressed, and `::ffff:a.b.c.d` as IPv4. A name is left as it is. */
 export function canonicalAddress(host: string): string {
+  if (isIPv4(host)) return host;
   const bare = host.replace(/^\[(.*)\]$/, '$1').replace(/%.*/, '');
-  if (!isIPv6(bare)) return isIP(bare) ? bare : host;
+  if (!isIPv6(bare)) return isIPv4(bare) ? bare : host;
   return new SocketAddress({ address: bare, family: 'ipv6' }).address.replace(/^::ffff:(?=\d+\.)/, '');
 }
 

@@ -1,5 +1,5 @@
 const UNITS: Record<string, number> = { ns: 1e-6, us: 1e-3, µs: 1e-3, ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
-const PART = '(\\d+\\.?\\d*|\\.\\d+)(ns|us|µs|ms|s|m|h)';
+const PART = /(\d+\.?\d*|\.\d+)(ns|us|µs|ms|s|m|h)/g;
 
 /** Go's durations, without a sign. */
 export const DURATION = new RegExp(`^(0|((\\d+(\\.\\d*)?|\\.\\d+)(ns|us|µs|ms|s|m|h))+)$`);
@@ -7,7 +7,7 @@ export const DURATION = new RegExp(`^(0|((\\d+(\\.\\d*)?|\\.\\d+)(ns|us|µs|ms|s
 /** The milliseconds in a duration that matches DURATION. */
 export function ms(duration: string): number {
   let total = 0;
-  for (const [, amount, unit = ''] of duration.matchAll(new RegExp(PART, 'g'))) {
+  for (const [, amount, unit = ''] of duration.matchAll(PART)) {
     total += Number(amount) * (UNITS[unit] ?? 0);
   }
   return Math.round(total);

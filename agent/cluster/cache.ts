@@ -31,6 +31,8 @@ function indexOf(pods: Pod[]): PodIndex {
 export class Cache {
   /** Counts the fresh reads, which come before each plan and each destructive action. */
   refreshes = 0;
+  /** A new symbol after each change, so that what has been worked out from the cache can be kept until then. */
+  state = Symbol();
   readonly sets: SetStore;
   readonly pods: Store<'pods'>;
   readonly budgets: Store<'poddisruptionbudgets'>;
@@ -41,8 +43,8 @@ export class Cache {
   private indexed = indexOf([]);
 
   constructor(kube: Kube) {
-    this.sets = new SetStore(kube, (set) => this.onChange(nameOf(set)));
-    this.writer = new SetWriter(kube, this.sets);
+    this.sets = new SetStore(kube, (set) => this.setChanged(set));
+    this.writer = new SetWriter(kube, this.sets, () => (this.state = Symbol()));
     this.pods = new Store(kube, 'pods', (pod, before) => this.podChanged(pod, before), trimPod);
     this.budgets = new Store(
       kube,
@@ -85,12 +87,19 @@ export class Cache {
     return this.indexed;
   }
 
+  private setChanged(set: StatefulSet): void {
+    this.state = Symbol();
+    this.onChange(nameOf(set));
+  }
+
   private podChanged(pod: Pod, before?: Pod): void {
+    this.state = Symbol();
     const set = owningSet(pod) ?? (before && owningSet(before));
     if (set !== undefined) this.onChange(set);
   }
 
   private budgetChanged(budget: DisruptionBudget, before?: DisruptionBudget): void {
+    this.state = Symbol();
     for (const set of this.sets.all()) {
       const covers = templatePodLabels(set).some(
         (labels) => selects(budget.spec?.selector, labels) || selects(before?.spec?.selector, labels),

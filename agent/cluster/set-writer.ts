@@ -21,6 +21,8 @@ export class SetWriter {
   constructor(
     private readonly kube: Kube,
     private readonly sets: Store<'statefulsets'>,
+    /** Called when `originsOf` may have a new answer. */
+    private readonly changed: () => void,
   ) {}
 
   /** `pinned`: the ops hold every pod back themselves, so there is no need to wait for a dry run. */
@@ -36,6 +38,7 @@ export class SetWriter {
     const last = this.origins.get(nameOf(stored));
     const from = [...(last?.stored === intended ? last.from : []), intended].slice(-MAX_ORIGINS);
     this.origins.set(nameOf(stored), { stored: templateHash(stored.spec?.template), from, asked: [] });
+    this.changed();
   }
 
   /** The templates that admission is known to have turned into the one that the set has. */
@@ -61,6 +64,7 @@ export class SetWriter {
       known.asked.push(hash);
       if (templateHash(admitted) === stored) known.from.push(hash);
       this.origins.set(nameOf(set), known);
+      this.changed();
     }
   }
 

@@ -118,7 +118,8 @@ export class Worker {
   async run(signal: AbortSignal): Promise<void> {
     signal.addEventListener('abort', () => this.wake());
     while (!signal.aborted) {
-      const alarm = (this.alarm = new AbortController());
+      if (this.alarm.signal.aborted) this.alarm = new AbortController();
+      const { alarm } = this;
       const pause = await this.exclusively(() => this.turn());
       // A failing turn keeps its pause whatever the watches say, or it would spin.
       await this.ctx.clock.sleep(pause, this.failure ? signal : alarm.signal);

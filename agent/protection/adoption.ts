@@ -46,13 +46,25 @@ function parse(text: string, set: string): Pick<Adoption, 'document' | 'policy'>
   return result;
 }
 
-export function adoptionOf(set: StatefulSet | undefined, remembered: Journal['adoption']): Adoption {
-  const text = set && annotationOf(set, ANNOTATION.policy);
-  if (!set || text === undefined) return { adopted: false, policy: DEFAULTS, remembered };
+function read(set: StatefulSet, remembered: Journal['adoption']): Adoption {
+  const text = annotationOf(set, ANNOTATION.policy);
+  if (text === undefined) return { adopted: false, policy: DEFAULTS, remembered };
   const result = parse(text, nameOf(set));
   const base = { adopted: isAdopted(set), remembered };
   if (!(result instanceof DbopsError)) return { ...base, ...result };
   return { ...base, error: result, document: remembered.policy, policy: resolvePolicy(remembered.policy) };
+}
+
+/** Every part of a turn asks, and a set is never changed in place. */
+const adoptions = new WeakMap<StatefulSet, Adoption>();
+
+export function adoptionOf(set: StatefulSet | undefined, remembered: Journal['adoption']): Adoption {
+  if (!set) return read({}, remembered);
+  const known = adoptions.get(set);
+  if (known?.remembered === remembered) return known;
+  const adoption = read(set, remembered);
+  adoptions.set(set, adoption);
+  return adoption;
 }
 
 /** `policy` is the run's. It cannot turn off the budget that the set has between runs. */

@@ -17,8 +17,17 @@ export const BUNDLE_LABEL = 'dbops.dev/bundle';
 /** Tells the pods of this install from those of the last. */
 export const TEMPLATE_ANNOTATION = 'dbops.dev/template';
 
-/** The agent mostly waits, so it trades V8's optimising compiler, large heap and threads for memory. */
-export const NODE_FLAGS = ['--optimize-for-size', '--no-opt', '--v8-pool-size=1'];
+/**
+ * The agent mostly waits, so it trades V8's optimising compiler, threads and room for garbage for memory. The semi-space
+ * holds what a poll of many sets makes: with less, that outlives a collection, and costs far more to free.
+ */
+export const NODE_FLAGS = [
+  '--no-opt',
+  '--v8-pool-size=1',
+  '--single-threaded-gc',
+  '--heap-growing-percent=20',
+  '--max-semi-space-size=8',
+];
 const NOBODY = 65534;
 
 const shortHash = ({ sha256 }: Bundle): string => sha256.slice(0, 10);

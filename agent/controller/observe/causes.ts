@@ -65,11 +65,11 @@ export class Causes {
 
   constructor(private readonly ctx: Context) {}
 
-  /** The pods' views, with what has been found. It asks nobody. */
-  explain(set: StatefulSet | undefined, pods: Pod[]): Pick<Observation, 'pods' | 'obstacles'> {
+  /** The pods' views, with what has been found. Undefined if there is nothing to add to them. It asks nobody. */
+  explain(set: StatefulSet | undefined, pods: Pod[]): Pick<Observation, 'pods' | 'obstacles'> | undefined {
+    if (this.known.size === 0) return undefined;
     const first = set ? firstOrdinal(set) : 0;
     const views = pods.map((pod) => podView(pod, first));
-    if (this.known.size === 0) return { pods: views };
     const obstacles: Record<string, Cause> = {};
     const explained = pods.map((pod, index) => {
       const plain = views[index] as PodView;

@@ -1,30 +1,23 @@
 import type { PodTemplate, StatefulSet } from '../../../shared/kube/api.js';
-import type { Policy } from '../../../shared/policy/schema.js';
 import { nameOf, podNames, templateHash } from '../../../shared/statefulset.js';
-import { setView, volumeView } from '../../cluster/views.js';
+import { volumeView } from '../../cluster/views.js';
 import { hasOrders, proxiesById } from '../../core/model/memory.js';
 import { setOfPod, type LiveObservation, type Observation, type VolumeView } from '../../core/model/observation.js';
 import type { Backend } from '../../core/model/proxy.js';
 import { isActive, jobOf, rolloutOf, stepsOf, type Run } from '../../core/model/run.js';
 import { rulesOf } from '../../core/operations/index.js';
 import { previousAfterChange } from '../../core/operations/rollout/template-change.js';
-import type { Journal } from '../../journal/format.js';
 import { sizeIfTooLarge } from '../../journal/templates.js';
-import { adoptionOf, whenToKeepBudget } from '../../protection/adoption.js';
-import { budgetsOf, podsGoingAway } from '../../protection/budget/survey.js';
-import { intendedReplicas } from '../../protection/replicas/count.js';
 import type { Context } from '../context.js';
 import { traceInRun } from '../rewrites.js';
 import { Causes } from './causes.js';
 import { CheckSamples } from './check-samples.js';
 import { Database } from './database.js';
+import { observeFromCache, type CacheRequest } from './from-cache.js';
 import { observeJob } from './job.js';
 import { ProxyPods } from './proxy-pods.js';
 
-interface ObserveRequest {
-  set: StatefulSet | undefined;
-  journal: Journal;
-  policy: Policy;
+interface ObserveRequest extends CacheRequest {
   run?: Run;
   /** A person is asking, so why a pod is stuck is found out at once. */
   explain?: boolean;
@@ -70,22 +63,10 @@ export class Observer {
   }
 
   /** Asks nobody: the members and proxies are as they last answered. */
-  cached({ set, journal, policy }: ObserveRequest): Observation {
+  cached(request: ObserveRequest): Observation {
     const { cache } = this.ctx;
-    const adoption = adoptionOf(set, journal.adoption);
-    const pods = cache.podsOf(this.name);
-    return {
-      name: this.name,
-      set: set && { ...setView(set, intendedReplicas(set, adoption)), rewrittenFrom: cache.writer.originsOf(set) },
-      ...this.causes.explain(set, pods),
-      leaving: podsGoingAway(cache),
-      evictions: [],
-      budgets: set
-        ? { ...budgetsOf(cache, set, pods), wanted: whenToKeepBudget(set, adoption, policy) }
-        : { wanted: 'never', foreign: [], matching: 0 },
-      templates: journal.templates,
-      ...this.polled,
-    };
+    const cluster = observeFromCache(cache, this.name, request);
+    return { ...cluster, ...this.causes.explain(request.set, cache.podsOf(this.name)), ...this.polled };
   }
 
   /** The cluster is read first, so that a member's health is never older than the pod that it is put beside. */
@@ -160,13 +141,15 @@ export class Observer {
 
 type Existing = ObserveRequest & { set: StatefulSet };
 
+const hasSet = (obs: Observation): obs is LiveObservation => obs.set !== undefined;
+
 function live(obs: Observation): LiveObservation {
-  if (!obs.set) throw new Error('the set was observed as missing');
-  return { ...obs, set: obs.set };
+  if (!hasSet(obs)) throw new Error('the set was observed as missing');
+  return obs;
 }
 
 export const observeCached = (ctx: Context, request: Existing): LiveObservation =>
-  live(new Observer(ctx, nameOf(request.set)).cached(request));
+  live(observeFromCache(ctx.cache, nameOf(request.set), request));
 
 /** For a question with a policy of its own, which must not disturb the connections of the set's worker. */
 export async function pollOnce(ctx: Context, request: Existing): Promise<LiveObservation> {

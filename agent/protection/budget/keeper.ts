@@ -37,6 +37,8 @@ const parts = ({ metadata, spec }: DisruptionBudget): Record<string, unknown> =>
 export class BudgetKeeper {
   error?: string;
   private failedAt = -Infinity;
+  /** The last call that succeeded. The same again would find nothing to write. */
+  private last?: { state: symbol; set: StatefulSet; terms: BudgetTerms };
 
   constructor(private readonly ctx: ClusterContext) {}
 
@@ -44,6 +46,10 @@ export class BudgetKeeper {
   async keep(set: StatefulSet, terms: BudgetTerms): Promise<number> {
     const pause = this.failedAt + RETRY_MS - this.ctx.clock.now();
     if (pause > 0) return pause;
+    const { last } = this;
+    const { state } = this.ctx.cache;
+    if (last?.state === state && last.set === set && isSameJson(last.terms, terms)) return Infinity;
+    this.last = undefined;
     try {
       await this.write(set, terms).catch(async (error: unknown) => {
         if (!hasStatus(error, 409, 404)) throw error;
@@ -51,6 +57,7 @@ export class BudgetKeeper {
         await this.write(set, terms);
       });
       this.error = undefined;
+      this.last = { state, set, terms };
       return Infinity;
     } catch (error) {
       // A conflict is routine: the disruption controller writes the budget's status whenever a pod changes.

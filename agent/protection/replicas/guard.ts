@@ -100,7 +100,8 @@ export class ReplicaGuard {
       ? { [ANNOTATION.policy]: JSON.stringify(journal.adoption.policy) }
       : {};
     const annotations = { ...set.metadata?.annotations, ...restored };
-    const adoption = adoptionOf({ ...set, metadata: { ...set.metadata, annotations } }, journal.adoption);
+    const withPolicy = lostPolicy ? { ...set, metadata: { ...set.metadata, annotations } } : set;
+    const adoption = adoptionOf(withPolicy, journal.adoption);
     const count = recordedCount(set, adoption);
     if (count.state === 'unguarded') return this.forget(set, journal);
     if (count.state === 'unreadable') return { reason: 'ReplicasUnknown', message: describeUnreadable(set, count.why) };
