@@ -52,6 +52,8 @@ class RefusedRequest extends LoginRefused {
 
 /** A refusal of every login is returned like any other response, since a policy may count its status as a yes. */
 export async function sendWith(http: PodHttp, login: HeaderLogin, request: HttpRequest): Promise<HttpResponse> {
+  // With no Secret, there is no other login to try.
+  if (login.secrets.length === 0) return http.send({ ...request, headers: await login.current() });
   try {
     return await login.attempt(request.pod, async (headers) => {
       const response = await http.send({ ...request, headers });

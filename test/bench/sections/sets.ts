@@ -6,7 +6,8 @@ import { waitFor } from '../../support/wait.js';
 import { agentProcess } from '../agent-process.js';
 import { atMost, timed, type Row, type Section } from '../section.js';
 
-const REST_SECONDS = 20;
+/** Long enough that one full garbage collection, or one poll more or less, makes little difference. */
+const REST_SECONDS = 60;
 /** Two cores cannot run 300 pods. */
 const MEMBERS = 1;
 const names = (count: number) => Array.from({ length: count }, (_, index) => `set${index}`);
