@@ -31,8 +31,8 @@ function indexOf(pods: Pod[]): PodIndex {
 export class Cache {
   /** Counts the fresh reads, which come before each plan and each destructive action. */
   refreshes = 0;
-  /** A new symbol after each change, so that what has been worked out from the cache can be kept until then. */
-  state = Symbol();
+  /** A new symbol whenever an object comes, goes or gets a new version. What is worked out from them holds until then. */
+  version = Symbol();
   readonly sets: SetStore;
   readonly pods: Store<'pods'>;
   readonly budgets: Store<'poddisruptionbudgets'>;
@@ -44,7 +44,7 @@ export class Cache {
 
   constructor(kube: Kube) {
     this.sets = new SetStore(kube, (set) => this.setChanged(set));
-    this.writer = new SetWriter(kube, this.sets, () => (this.state = Symbol()));
+    this.writer = new SetWriter(kube, this.sets, () => (this.version = Symbol()));
     this.pods = new Store(kube, 'pods', (pod, before) => this.podChanged(pod, before), trimPod);
     this.budgets = new Store(
       kube,
@@ -88,18 +88,18 @@ export class Cache {
   }
 
   private setChanged(set: StatefulSet): void {
-    this.state = Symbol();
+    this.version = Symbol();
     this.onChange(nameOf(set));
   }
 
   private podChanged(pod: Pod, before?: Pod): void {
-    this.state = Symbol();
+    this.version = Symbol();
     const set = owningSet(pod) ?? (before && owningSet(before));
     if (set !== undefined) this.onChange(set);
   }
 
   private budgetChanged(budget: DisruptionBudget, before?: DisruptionBudget): void {
-    this.state = Symbol();
+    this.version = Symbol();
     for (const set of this.sets.all()) {
       const covers = templatePodLabels(set).some(
         (labels) => selects(budget.spec?.selector, labels) || selects(before?.spec?.selector, labels),

@@ -25,6 +25,8 @@ import type { RunStarter } from './run-starter.js';
 
 /** Members are polled from inside the cluster, so a set at rest costs the API server nothing. */
 const REST_POLL_MS = 3000;
+/** Sets that are due within this time are polled together, which costs far less than waking for each. */
+const POLL_SLOT_MS = 1000;
 const RETRY_MS = 1000;
 /** A run has been started, and its first turn follows. */
 const STARTED_MS = 25;
@@ -34,8 +36,8 @@ export class IdleReconciler {
   degradations: Degradation[] = [];
   readonly proxies: IdleProxies;
   private readonly repairs = new RepairLimit();
-  /** What `remember` was last called on. */
-  private remembered?: Observation;
+  /** `remember` has nothing to add while the observation is one of these. */
+  private readonly recorded = new WeakSet<Observation>();
   private contested?: Degradation;
   private blocked?: { degradation: Degradation; retryAt: number };
 
@@ -63,8 +65,8 @@ export class IdleReconciler {
 
     const pinError = journal.reserved ? undefined : await this.keepPinOn(set, seen, journal, adoption.policy);
     if (!journal.reserved && (await followBetweenRuns(this.ctx, this.recorder))) return 0;
-    if (seen !== this.remembered) await this.remember(set, journal, adoption);
-    this.remembered = seen;
+    if (!this.recorded.has(seen)) await this.remember(set, journal, adoption);
+    this.recorded.add(seen);
     const pollsProxies = this.proxies.poll(set, adoption.adopted ? adoption.policy.proxies : []);
     const polls = adoption.adopted || seen.budgets.wanted === 'always';
     const snapshot = polls ? await this.reconciler.observe(adoption.policy) : { set, obs: seen };
@@ -85,8 +87,7 @@ export class IdleReconciler {
       ...proxyDegradations({ ...obs, proxies: this.proxies.views }, journal, this.ctx.clock.now()),
     ];
     if (rolls && !blocked) return STARTED_MS;
-    // All sets are polled together, which costs far less than waking for each.
-    const nextPoll = REST_POLL_MS - (this.ctx.clock.now() % REST_POLL_MS);
+    const nextPoll = REST_POLL_MS - (this.ctx.clock.now() % POLL_SLOT_MS);
     const pollDue = pollsProxies || (polls && obs.database) ? nextPoll : Infinity;
     return Math.min(budgetDue, pinError || blocked ? RETRY_MS : pollDue);
   }

@@ -140,7 +140,7 @@ export class RunStopper {
     const last = this.lastTemplate?.run === id ? [this.lastTemplate.hash] : [];
     this.lastTemplate = { run: id, hash: templateHash(set.spec?.template) };
     const target = rolloutOf(run)?.target;
-    // Only a rollout has a template of its own to tell another from.
+    // Other runs have no target template to compare with.
     if (target === undefined) return isNew;
     return isNew && !mustPinAtOnce(set, [target, ...last], this.ctx.cache.writer.originsOf(set));
   }

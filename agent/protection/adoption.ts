@@ -46,23 +46,22 @@ function parse(text: string, set: string): Pick<Adoption, 'document' | 'policy'>
   return result;
 }
 
-function read(set: StatefulSet, remembered: Journal['adoption']): Adoption {
-  const text = annotationOf(set, ANNOTATION.policy);
-  if (text === undefined) return { adopted: false, policy: DEFAULTS, remembered };
+function read(set: StatefulSet, text: string, remembered: Journal['adoption']): Adoption {
   const result = parse(text, nameOf(set));
   const base = { adopted: isAdopted(set), remembered };
   if (!(result instanceof DbopsError)) return { ...base, ...result };
   return { ...base, error: result, document: remembered.policy, policy: resolvePolicy(remembered.policy) };
 }
 
-/** Every part of a turn asks, and a set is never changed in place. */
+/** Kept for each set object, since a turn needs it many times and a set is never changed in place. */
 const adoptions = new WeakMap<StatefulSet, Adoption>();
 
 export function adoptionOf(set: StatefulSet | undefined, remembered: Journal['adoption']): Adoption {
-  if (!set) return read({}, remembered);
+  const text = set && annotationOf(set, ANNOTATION.policy);
+  if (!set || text === undefined) return { adopted: false, policy: DEFAULTS, remembered };
   const known = adoptions.get(set);
   if (known?.remembered === remembered) return known;
-  const adoption = read(set, remembered);
+  const adoption = read(set, text, remembered);
   adoptions.set(set, adoption);
   return adoption;
 }

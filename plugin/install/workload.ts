@@ -18,8 +18,8 @@ export const BUNDLE_LABEL = 'dbops.dev/bundle';
 export const TEMPLATE_ANNOTATION = 'dbops.dev/template';
 
 /**
- * The agent mostly waits, so it trades V8's optimising compiler, threads and room for garbage for memory. The semi-space
- * holds what a poll of many sets makes: with less, that outlives a collection, and costs far more to free.
+ * The agent mostly waits, so these flags save memory at some cost in speed. The semi-space must hold the garbage of one
+ * poll of many sets, or that moves to the old space, which costs far more to collect.
  */
 export const NODE_FLAGS = [
   '--no-opt',

@@ -37,14 +37,14 @@ function build(cache: Cache, name: string, { set, journal, policy }: CacheReques
 }
 
 /** The last observation of each set, and what it was built from. At rest, one turn after another would build the same. */
-const built = new WeakMap<StatefulSet, { state: symbol; journal: Journal; policy: Policy; obs: Observation }>();
+const built = new WeakMap<StatefulSet, { version: symbol; journal: Journal; policy: Policy; obs: Observation }>();
 
-/** Returns the same object for as long as nothing has changed. */
+/** Returns the same object for as long as nothing has changed, so a caller must not change it. */
 export function observeFromCache(cache: Cache, name: string, request: CacheRequest): Observation {
   const { set, journal, policy } = request;
   const last = set && built.get(set);
-  if (last?.state === cache.state && last.journal === journal && last.policy === policy) return last.obs;
+  if (last?.version === cache.version && last.journal === journal && last.policy === policy) return last.obs;
   const obs = build(cache, name, request);
-  if (set) built.set(set, { state: cache.state, journal, policy, obs });
+  if (set) built.set(set, { version: cache.version, journal, policy, obs });
   return obs;
 }

@@ -84,9 +84,9 @@ export class RedisClusterEngine implements Engine {
   /** Makes a replica its shard's primary. The old one pauses its clients until the offsets match. */
   private async failOver(subject: Subject, target: string): Promise<void> {
     const survey = await this.survey(subject, COMMAND_MS);
-    const replica = reportsIn(survey).find((report) => report.pod === target);
+    const replica = reportsIn(survey).find((report) => report.name === target);
     if (!replica?.self.follows) throw new Error(`${target} is no replica that answers`);
-    const { self, podObject: pod } = replica;
+    const { self, pod } = replica;
     const allSee = (follows: string | undefined) => async () => {
       const views = reportsIn(await this.survey(subject, OBSERVE_MS)).map(({ nodes }) =>
         nodes.find(({ id }) => id === self.id),
@@ -120,7 +120,7 @@ export class RedisClusterEngine implements Engine {
   private async survey(subject: Subject, timeoutMs: number): Promise<RedisClusterSurvey> {
     const ask = (pod: Pod) => this.links.use(pod, this.connection.port, timeoutMs, askNode);
     const own = await askPods(subject, ask);
-    for (const { self, pod } of reportsIn(own)) this.lastSeen.set(self.id, { pod, self });
+    for (const { self, name } of reportsIn(own)) this.lastSeen.set(self.id, { pod: name, self });
     const everyPod = this.access.pods();
     const nodes = reportsIn(own).flatMap((report) => report.nodes);
     // The address of a node that is not connected may be another pod's by now.

@@ -14,7 +14,7 @@ const knows = ({ nodes }: NodeReport, id: string): boolean => nodes.some((node) 
 function healthOf({ self, info, isClusterUp }: Report, reports: Report[], maxLagBytes: number): MemberHealth {
   if (!isClusterUp) return lagging('it sees the cluster as down');
   const doubter = reports.find(({ nodes }) => nodes.some((node) => node.id === self.id && isSuspected(node)));
-  if (doubter) return lagging(`${doubter.pod} cannot reach it`);
+  if (doubter) return lagging(`${doubter.name} cannot reach it`);
   if (info.role === 'master') return HEALTHY;
   if (info.master_sync_in_progress) return copying('it is copying the data of its primary');
   if (info.master_link_status !== 'up') return lagging('its link to its primary is down');
@@ -33,8 +33,8 @@ function whyUnsettled(reports: Report[]): string | undefined {
   const slots = [...new Set(reports.flatMap(({ self }) => self.movingSlots))];
   if (slots.length > 0) return `a slot migration is under way (slot ${someOf(slots)})`;
   const mover = reports.find(({ movesRanges }) => movesRanges);
-  if (mover) return `a slot migration is under way at ${mover.pod}`;
-  const views = groupBy(reports, ({ nodes }) => ownersIn(nodes)).map(([{ pod }]) => pod);
+  if (mover) return `a slot migration is under way at ${mover.name}`;
+  const views = groupBy(reports, ({ nodes }) => ownersIn(nodes)).map(([{ name }]) => name);
   return views.length > 1 ? `${views.join(' and ')} disagree on who owns the slots` : undefined;
 }
 
@@ -60,7 +60,7 @@ export function judge(survey: RedisClusterSurvey, lastSeen: LastSeen, maxLagByte
 
   const memberOf = (node: ClusterNode): Member => {
     const report = reportOf(node.id);
-    const pod = report?.pod ?? lastSeen.get(node.id)?.pod;
+    const pod = report?.name ?? lastSeen.get(node.id)?.pod;
     const role = primaries.some(([{ id }]) => id === node.id) ? 'leader' : 'follower';
     const base = { name: node.id, pod, role, canLead: false } as const;
     if (report) {
@@ -119,7 +119,7 @@ export function judge(survey: RedisClusterSurvey, lastSeen: LastSeen, maxLagByte
     clusterId: nodes.map(({ id }) => id).sort()[0],
     members: [...[...listed.values()].filter((member) => !isGhost(member)), ...unlisted],
     groups: [...shards, ...voters],
-    conflict: outsider && `${outsider.pod} owns slots in a cluster of its own`,
+    conflict: outsider && `${outsider.name} owns slots in a cluster of its own`,
     unsettled: whyUnsettled(reports),
     holdsEvictions: true,
     staleAddresses: staleAddresses(survey).map(

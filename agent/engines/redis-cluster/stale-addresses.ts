@@ -20,11 +20,11 @@ interface StaleAddress {
  */
 export function staleAddresses(survey: RedisClusterSurvey): StaleAddress[] {
   const reports = reportsIn(survey);
-  const views = reports.map(({ podObject: pod, nodes }) => ({
+  const views = reports.map(({ pod, nodes }) => ({
     pod,
     byId: new Map(nodes.map((node) => [node.id, node])),
   }));
-  return reports.flatMap(({ self, podObject: movedPod }) => {
+  return reports.flatMap(({ self, pod: movedPod }) => {
     const listings = views.flatMap(({ pod, byId }) => {
       const node = byId.get(self.id);
       return node && pod !== movedPod ? { pod, node } : [];

@@ -37,8 +37,8 @@ const parts = ({ metadata, spec }: DisruptionBudget): Record<string, unknown> =>
 export class BudgetKeeper {
   error?: string;
   private failedAt = -Infinity;
-  /** The last call that succeeded. The same again would find nothing to write. */
-  private last?: { state: symbol; set: StatefulSet; terms: BudgetTerms };
+  /** When the set's budget was last found to be as it should. Until one of these changes, it need not be compared again. */
+  private readonly upToDate = new WeakMap<StatefulSet, { version: symbol; terms: BudgetTerms }>();
 
   constructor(private readonly ctx: ClusterContext) {}
 
@@ -46,10 +46,6 @@ export class BudgetKeeper {
   async keep(set: StatefulSet, terms: BudgetTerms): Promise<number> {
     const pause = this.failedAt + RETRY_MS - this.ctx.clock.now();
     if (pause > 0) return pause;
-    const { last } = this;
-    const { state } = this.ctx.cache;
-    if (last?.state === state && last.set === set && isSameJson(last.terms, terms)) return Infinity;
-    this.last = undefined;
     try {
       await this.write(set, terms).catch(async (error: unknown) => {
         if (!hasStatus(error, 409, 404)) throw error;
@@ -57,7 +53,6 @@ export class BudgetKeeper {
         await this.write(set, terms);
       });
       this.error = undefined;
-      this.last = { state, set, terms };
       return Infinity;
     } catch (error) {
       // A conflict is routine: the disruption controller writes the budget's status whenever a pod changes.
@@ -70,6 +65,8 @@ export class BudgetKeeper {
 
   private async write(set: StatefulSet, terms: BudgetTerms): Promise<void> {
     const { kube, cache } = this.ctx;
+    const last = this.upToDate.get(set);
+    if (last?.version === cache.version && isSameJson(last.terms, terms)) return;
     const { minAvailable, freesUnready, coversNewPods } = terms;
     const name = nameOf(set);
     const found = cache.budgets.get(name);
@@ -90,7 +87,7 @@ export class BudgetKeeper {
       found,
     );
     if (!found) return void cache.budgets.put(await kube.create('poddisruptionbudgets', wanted));
-    if (isSameJson(parts(found), parts(wanted))) return;
+    if (isSameJson(parts(found), parts(wanted))) return void this.upToDate.set(set, { version: cache.version, terms });
     // `delete --cascade=orphan` may show in the budget before the set. With its owner back, it would be collected.
     if (!found.metadata?.ownerReferences?.length) {
       const { metadata } = (await cache.sets.read(name)) ?? {};

@@ -65,6 +65,17 @@ test('the budget is written again when its terms change, or someone else has cha
   expect(await keep({ ...TERMS, minAvailable: 3 })).toBe(3);
 });
 
+test('a write that admission has undone is tried again', async () => {
+  const { kube, cache, set: db } = await atRest();
+  const keeper = new BudgetKeeper({ kube, cache, clock: { now: () => 0 } } as never);
+  await keeper.keep(db, TERMS);
+  vi.spyOn(kube, 'patch').mockResolvedValueOnce(cache.budgets.get('db'));
+  await keeper.keep(db, { ...TERMS, minAvailable: 3 });
+  expect(cache.budgets.get('db').spec.minAvailable).toBe(2);
+  await keeper.keep(db, { ...TERMS, minAvailable: 3 });
+  expect(cache.budgets.get('db').spec.minAvailable).toBe(3);
+});
+
 test('a failed write is no longer reported once the terms are what the budget has', async () => {
   const { kube, cache, set: db } = await atRest();
   let now = 0;
