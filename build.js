@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { chmodSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { brotliCompressSync, constants } from 'node:zlib';
-import { build } from 'esbuild';
+import { build, transform } from 'esbuild';
 
 process.chdir(import.meta.dirname);
 rmSync('dist', { recursive: true, force: true });
@@ -49,6 +49,17 @@ const REQUIRE =
 /** From Node 24 on, node-fetch's use of `url.parse` prints a warning that no user can act on. */
 const QUIET = 'process.noDeprecation||=true;';
 
+/** These drivers name their errors and commands after their classes. Keeping all names would slow every closure. */
+const driverNames = {
+  name: 'driver-names',
+  setup(bundler) {
+    const filter = /node_modules.(mongodb|bson|ioredis|redis-errors|mysql2)\W.*\.[cm]?js$/;
+    bundler.onLoad({ filter }, async ({ path }) => ({
+      contents: (await transform(readFileSync(path), { keepNames: true })).code,
+    }));
+  },
+};
+
 async function buildAgent() {
   const { metafile } = await build({
     ...common,
@@ -59,8 +70,7 @@ async function buildAgent() {
     splitting: true,
     outExtension: { '.js': '.mjs' },
     banner: { js: REQUIRE + QUIET },
-    // The MongoDB and Redis drivers name their errors and commands after their classes.
-    keepNames: true,
+    plugins: [...common.plugins, driverNames],
   });
   const files = Object.keys(metafile.outputs).map((path) => [basename(path), readFileSync(path, 'utf8')]);
   const archive = brotliCompressSync(JSON.stringify(Object.fromEntries(files.sort())), {

@@ -1,5 +1,6 @@
 import * as http from 'node:http';
 import * as https from 'node:https';
+import type { Readable } from 'node:stream';
 import type { ConnectionOptions } from 'node:tls';
 import type * as z from 'zod';
 import type { Pod } from '../../shared/kube/api.js';
@@ -95,24 +96,22 @@ export class PodHttp {
 
 export class TooLong extends Unreachable {}
 
-export const bodyOf = (stream: AsyncIterable<Buffer>, pod: Pod, limit = MAX_BYTES): Promise<string> =>
+export const bodyOf = (stream: Readable, pod: Pod, limit = MAX_BYTES): Promise<string> =>
   textUpTo(stream, limit, () => new TooLong(`${nameOf(pod)} answered with more than ${limit / 1024} KiB`, false));
 
 /** Reads a stream to its end, up to `limit` bytes. */
-export async function textUpTo(
-  stream: AsyncIterable<Uint8Array>,
-  limit: number,
-  tooLong: () => Error,
-): Promise<string> {
-  const chunks: Uint8Array[] = [];
-  let size = 0;
-  for await (const chunk of stream) {
-    size += chunk.length;
-    if (size > limit) throw tooLong();
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks).toString();
-}
+export const textUpTo = (stream: Readable, limit: number, tooLong: () => Error): Promise<string> =>
+  new Promise((resolve, reject) => {
+    const chunks: Uint8Array[] = [];
+    let size = 0;
+    stream.on('data', (chunk: Uint8Array) => {
+      size += chunk.length;
+      if (size > limit) stream.destroy(tooLong());
+      else chunks.push(chunk);
+    });
+    stream.on('end', () => resolve(Buffer.concat(chunks).toString()));
+    stream.on('error', reject);
+  });
 
 /** Undefined unless the text is JSON of this shape. JSON.parse's own errors quote the text, which may be secret. */
 export function parseJson<T>(text: string, schema: z.ZodType<T>): T | undefined {

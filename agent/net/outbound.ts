@@ -1,4 +1,5 @@
 // The only requests that leave the namespace: a policy's checks and notices.
+import { Readable } from 'node:stream';
 import { isAllowed } from '../../shared/allowed-urls.js';
 import { formatDuration } from '../../shared/duration.js';
 import { textUpTo, type HttpResponse } from './http.js';
@@ -16,11 +17,7 @@ export interface Outbound {
 export class NotAllowed extends Error {}
 
 const textOf = ({ body }: Response): Promise<string> =>
-  textUpTo(
-    (body ?? []) as AsyncIterable<Uint8Array>,
-    MAX_BYTES,
-    () => new RangeError('the answer is longer than 1 MiB'),
-  );
+  textUpTo(Readable.from(body ?? []), MAX_BYTES, () => new RangeError('the answer is longer than 1 MiB'));
 
 function withoutUrl(error: unknown, timeoutMs: number): Error {
   if (error instanceof RangeError) return error;

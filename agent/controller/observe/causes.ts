@@ -94,6 +94,7 @@ export class Causes {
     for (const [key, { askedAt }] of this.known) if (now - askedAt > KEEP_MS) this.known.delete(key);
     const present = new Map(obs.pods.map((pod) => [pod.name, pod]));
     const unready = slots(obs.set).filter((name) => !present.get(name)?.ready);
+    if (!run && unready.length === 0 && obs.pods.every(({ ready }) => ready)) return false;
     // Under OrderedReady the controller does not try a pod above one that is not Ready.
     const attempted = new Set(obs.set.observed ? unready.slice(0, obs.set.parallel ? undefined : 1) : []);
     const questions: Question[] = [];

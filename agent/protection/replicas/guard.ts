@@ -135,7 +135,8 @@ export class ReplicaGuard {
     this.contestedBy = undefined;
     // The journal goes first, or in between the set would seem to have lost all its annotations.
     if (journal.adoption.replicas !== undefined) await this.remember(journal, { policy: journal.adoption.policy });
-    await this.write(set, annotate(set, { [ANNOTATION.replicas]: undefined }));
+    if (annotationOf(set, ANNOTATION.replicas) !== undefined)
+      await this.write(set, annotate(set, { [ANNOTATION.replicas]: undefined }));
     return undefined;
   }
 
