@@ -49,11 +49,11 @@ const REQUIRE =
 /** From Node 24 on, node-fetch's use of `url.parse` prints a warning that no user can act on. */
 const QUIET = 'process.noDeprecation||=true;';
 
-/** These drivers name their errors and commands after their classes. Keeping all names would slow every closure. */
-const driverNames = {
-  name: 'driver-names',
+/** Code depends on the names of these libraries' classes. Keeping all names would slow the making of every closure. */
+const classNames = {
+  name: 'class-names',
   setup(bundler) {
-    const filter = /node_modules.(mongodb|bson|ioredis|redis-errors|mysql2)\W.*\.[cm]?js$/;
+    const filter = /node_modules.(mongodb|bson|ioredis|redis-errors|mysql2|asn1js)\W.*\.[cm]?js$/;
     bundler.onLoad({ filter }, async ({ path }) => ({
       contents: (await transform(readFileSync(path), { keepNames: true })).code,
     }));
@@ -70,7 +70,7 @@ async function buildAgent() {
     splitting: true,
     outExtension: { '.js': '.mjs' },
     banner: { js: REQUIRE + QUIET },
-    plugins: [...common.plugins, driverNames],
+    plugins: [...common.plugins, classNames],
   });
   const files = Object.keys(metafile.outputs).map((path) => [basename(path), readFileSync(path, 'utf8')]);
   const archive = brotliCompressSync(JSON.stringify(Object.fromEntries(files.sort())), {
