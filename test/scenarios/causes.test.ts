@@ -43,6 +43,16 @@ scenario('a quota that shrinks in mid-run keeps the next healthy pod until it is
   expect(await s.end()).toMatchObject({ result: 'succeeded' });
 });
 
+scenario('a halt names the lasting cause, though another gate has shut at the last moment', QUICK, async (s) => {
+  await s.ask(s.ann.scale(5));
+  await s.reach(/creates db-3/);
+  limit(s, { pods: podCount(s) });
+  await s.wait(55_000);
+  s.given('db-0 fails its probe', () => s.kubelet.failProbe('db-0', 60_000));
+  const { failure } = await s.end();
+  expect(failure.message).toMatch(/^gate pods-ready .*; gate new-pod is shut too: .*exceeded quota/);
+});
+
 scenario(
   'a change to an adopted set stays pending while its pod would be refused',
   { ...QUICK, adopted: true },

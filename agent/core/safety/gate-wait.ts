@@ -9,8 +9,11 @@ import { isBudgetChanging, siblingAtWork, type ShutGate } from './gates.js';
 const isClosingBudget = (t: WorkingTurn, pod: string, gate: GateName): boolean =>
   gate === 'budget-closed' && stepOn(t.run, pod)?.kind !== 'evict' && !t.obs.budgets.error && isBudgetChanging(t);
 
-/** Waits at a shut gate. Only gates that someone else is expected to open have no time limit. */
-export function waitAtGate(t: WorkingTurn, pod: string, { gate, message }: ShutGate): Outcome {
+/**
+ * Waits at a shut gate. Only gates that someone else is expected to open have no time limit. A halt also names the `later`
+ * gates that are shut, since the first may have shut only just now.
+ */
+export function waitAtGate(t: WorkingTurn, pod: string, { gate, message }: ShutGate, later: ShutGate[] = []): Outcome {
   const { work, now } = t;
   // A step in another part of the database shuts other gates too, while its pod is away.
   const unlimited = gate === 'foreign-budget' || gate === 'window' || siblingAtWork(t) !== undefined;
@@ -20,8 +23,9 @@ export function waitAtGate(t: WorkingTurn, pod: string, { gate, message }: ShutG
     const opening = isClosingBudget(t, pod, gate) ? `closing the budget before ${pod} goes` : `${pod} must wait`;
     return { wait: { key: `gate/${gate}/${pod}`, gate, message: `${opening}: ${message}`, until } };
   }
+  const others = later.map((other) => `; gate ${other.gate} is shut too: ${other.message}`).join('');
   return halt(
-    { reason: 'GateShut', message: `gate ${gate} stayed shut for ${pod}: ${message}` },
+    { reason: 'GateShut', message: `gate ${gate} stayed shut for ${pod}: ${message}${others}` },
     (resume) => `Fix that and run ${resume}, with --skip-gate ${gate} if you accept the risk.`,
   );
 }

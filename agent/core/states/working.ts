@@ -48,9 +48,9 @@ function beginStep(t: WorkingTurn, plan: StepPlan): Outcome {
   const pod = slotName(t.obs.set, plan.index);
   if (!isDisruptive(plan)) return waitIfPaused(t) ?? startUnlessStuck(t, plan, pod);
   pauseAsFlagged(t, plan, pod);
-  const [shut] = shutGates(t, { kind: plan.kind, pod });
+  const [shut, ...later] = shutGates(t, { kind: plan.kind, pod });
   if (shut || !plan.delay) t.work.delayed = undefined;
-  const waiting = waitIfPaused(t) ?? (shut && waitAtGate(t, pod, shut)) ?? awaitDelay(t, plan, pod);
+  const waiting = waitIfPaused(t) ?? (shut && waitAtGate(t, pod, shut, later)) ?? awaitDelay(t, plan, pod);
   return waiting ?? startUnlessStuck(t, plan, pod);
 }
 

@@ -13,7 +13,7 @@ export const reserve: TaskRules<'reserve'> = {
     // Requests fail for as long as the pod stays excluded, so this gate gets no grace.
     const lastRoute = gates.find(({ gate }) => gate === 'last-route');
     if (lastRoute) return abandonStep(t, step, lastRoute.message);
-    const [shut] = gates;
+    const [shut, ...later] = gates;
     if (!shut) {
       t.work.blockedSince = undefined;
       return undefined;
@@ -22,6 +22,6 @@ export const reserve: TaskRules<'reserve'> = {
     // An eviction's step may have begun on a budget that was changing, and that has turned out to have no room.
     const awaitsBudget = shut.gate === 'budget-closed' && (step.kind !== 'evict' || isBudgetChanging(t));
     const overdue = !awaitsBudget && t.now - step.since >= GATE_GRACE_MS;
-    return overdue ? abandonStep(t, step, shut.message) : waitAtGate(t, step.pod, shut);
+    return overdue ? abandonStep(t, step, shut.message) : waitAtGate(t, step.pod, shut, later);
   },
 };

@@ -200,7 +200,7 @@ export class Results {
       return crashed ? 'halt: container crashed' : undefined;
     }
     // A pod that someone else's count has made, and the guard has taken back, leaves its volume.
-    const leftVolume = reason === 'GateShut' && run.failure.message.startsWith('gate stale-volume');
+    const leftVolume = reason === 'GateShut' && run.failure.message.includes('gate stale-volume');
     if ((reason === 'CountChanged' || leftVolume) && this.met(run, 'count')) return 'halt: count changed';
     // Someone else's count has reached the goal of a scale, with pods that are no members.
     const unlisted = /does not list (.*) among its members/.exec(run.failure.message)?.[1].split(', ');
