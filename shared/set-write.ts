@@ -89,10 +89,10 @@ export async function writeRehearsed(
     kube.patch('statefulsets', nameOf(set), { type: 'json', body });
   const stored = await patch(foreseen ? [...ops, ...containOps(foreseen)] : ops);
   const rewrite = rewriteIn(stored, set, ops);
-  if (!rewrite || !isExposed(stored)) return { stored, rewrite };
-  // The dry run did not show this rewrite, so the webhook is new. Pin at once: the controller may already be acting.
-  const pinned = await patch(containOps(rewrite));
-  return { stored: pinned, rewrite: { ...rewrite, result: pinned } };
+  if (!rewrite || (!isExposed(stored) && (foreseen || writesTemplate(ops)))) return { stored, rewrite };
+  // No dry run showed this rewrite. The controller may already be acting, and the agent would take it for a person's change.
+  const contained = await patch(containOps(rewrite));
+  return { stored: contained, rewrite: { ...rewrite, result: contained } };
 }
 
 /**

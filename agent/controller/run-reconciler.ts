@@ -7,9 +7,9 @@ import type { Wait } from '../../shared/protocol/views.js';
 import type { Phase } from '../../shared/run/record.js';
 import { nameOf } from '../../shared/statefulset.js';
 import { decide, type Decision } from '../core/decide.js';
-import type { Observation } from '../core/model/observation.js';
+import { podNamed, type Observation } from '../core/model/observation.js';
 import { evictionStepsOf, isActive, isEnding, jobOf, rolloutOf, stepOn, stepsOf, type Run } from '../core/model/run.js';
-import { isDisruptive } from '../core/model/step.js';
+import { isDisruptive, type Step } from '../core/model/step.js';
 import type { Action } from '../core/model/turn.js';
 import { budgetTerms } from '../core/safety/budget.js';
 import type { Lock } from '../journal/lock.js';
@@ -37,7 +37,7 @@ const STEP_POLL_MS = 250;
 const SLOW_POLL_MS = 1000;
 /** A watch can stall for a minute before that shows, and a run must not. */
 const REREAD_MS = 5000;
-/** A pod gets requests again only on a read this recent: a stale watch may hide that it has crashed. */
+/** How old a read may be for an order that `dependsOnReadiness`. */
 const FRESH_MS = 100;
 /** Turns follow each other within a second, unless the agent is frozen or cut off. */
 const GAP_MS = 3000;
@@ -49,10 +49,17 @@ function needsFreshRead({ action, run }: Decision, before: Run, hash: string | u
   if (run.state.name !== before.state.name || run.state.since !== before.state.since) return true;
   // A pod that looks to be terminating may have been replaced already, and no gate keeps its step from excluding it.
   if (evictionStepsOf(run).some(({ pod }) => !stepOn(before, pod))) return true;
+  // A deletion that seems to have failed may have landed.
+  const isDropped = (step: Step): boolean => stepOn(run, step.pod)?.startedAt !== step.startedAt;
+  if (stepsOf(before).some((step) => step.phase === 'replace' && isDropped(step))) return true;
   if (!action || action.kind === 'unmark' || action.kind.endsWith('-job')) return false;
   // A template that nobody planned for is a race with the controller, and pinning it cannot be wrong.
   return !(action.kind === 'pin' && action.to === PIN && hash !== rolloutOf(run)?.target);
 }
+
+/** A stale watch may hide that a pod has crashed, or that one which looks broken is by now a proxy's last route. */
+const dependsOnReadiness = ({ orders }: Decision, obs: Observation): boolean =>
+  orders.some(({ verb, pod }) => verb === 'include' || podNamed(obs, pod)?.ready === false);
 
 function pollMs(run: Run, wait: Wait | undefined): number {
   const { name } = run.state;
@@ -135,9 +142,9 @@ export class RunReconciler {
     let snapshot = await this.observe(before.policy, before);
     let othersClaims = this.othersClaims();
     let decision = decide(this.withLocalFacts(snapshot.obs), { run: before, memory }, clock.now());
-    const includes = decision.orders.some(({ verb }) => verb === 'include') && clock.now() - this.readAt > FRESH_MS;
+    const isTooOld = dependsOnReadiness(decision, snapshot.obs) && clock.now() - this.readAt > FRESH_MS;
     const trialChanged = await this.trials.update(decision, snapshot.set, snapshot.obs);
-    if (includes || trialChanged || needsFreshRead(decision, before, snapshot.obs.set?.hash)) {
+    if (isTooOld || trialChanged || needsFreshRead(decision, before, snapshot.obs.set?.hash)) {
       await this.reread(before.policy);
       snapshot = await this.observe(before.policy, before);
       othersClaims = this.othersClaims();

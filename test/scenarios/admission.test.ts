@@ -110,6 +110,20 @@ for (const adopted of [false, true]) {
   });
 }
 
+scenario('a webhook that comes between the last dry run and its write starts no run', { adopted: true }, async (s) => {
+  const { api } = s.cluster;
+  const patch = api.patch.bind(api);
+  api.patch = (by, kind, name, change, options) => {
+    const result = patch(by, kind, name, change, options);
+    if (options?.dryRun && s.state === 'finishing' && !s.cluster.rewritesImages) mirrorArrives(s);
+    return result;
+  };
+  expect(await s.complete(s.ann.restartPods(['db-2']))).toMatchObject({ result: 'succeeded' });
+  await s.wait(30_000);
+  expect([s.taken, template(s)]).toEqual([['db-2'], 'mirror.v1']);
+  expect((await s.status()).conditions.Degraded).toBe('True RolloutBlocked');
+});
+
 scenario('a scale pins the set, and restarts no pod', {}, async (s) => {
   mirrorArrives(s);
   expect(await s.complete(s.ann.scale(4))).toMatchObject({ result: 'succeeded' });

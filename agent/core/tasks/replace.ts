@@ -38,9 +38,18 @@ export function isBeingReplaced(t: LiveTurn, step: Step): boolean {
   return !!task?.requested && (step.phase === 'replace' || !!task.done || !originalPod(t, step));
 }
 
+const hasTakenEffect = (t: LiveTurn, step: Step, task: TaskOf<'replace'>): boolean =>
+  !!task.done || !originalPod(t, step) || isInControllersHands(t, step, task);
+
+/** The step has not asked for its pod's replacement, or has asked in vain. */
+export function canBeCalledOff(t: LiveTurn, step: Step): boolean {
+  const task = taskOf(step, 'replace');
+  return !task?.requested || !hasTakenEffect(t, step, task);
+}
+
 /** The pod is on its way out. */
 export const replace: TaskRules<'replace'> = {
-  hasTakenEffect: (t, step, task) => !!task.done || !originalPod(t, step) || isInControllersHands(t, step, task),
+  hasTakenEffect,
   // Once the set has its own strategy back, as after a release, there is nothing left to protect.
   delaysAbort: (t, step, task) => t.obs.set.pinned && isInControllersHands(t, step, task),
 

@@ -39,6 +39,11 @@ import { membersCost, VOLUME_COST } from './shrink.js';
 const RETRY_MS = 1000;
 const CONFLICT_RETRY_MS = 25;
 
+const withAnnotations = (set: StatefulSet, added: Record<string, string>): StatefulSet => ({
+  ...set,
+  metadata: { ...set.metadata, annotations: { ...set.metadata?.annotations, ...added } },
+});
+
 /**
  * Records the count that is set on purpose, and repairs any other. It runs at the start of each turn, also during a
  * run.
@@ -99,9 +104,7 @@ export class ReplicaGuard {
     const restored: Record<string, string> = lostPolicy
       ? { [ANNOTATION.policy]: JSON.stringify(journal.adoption.policy) }
       : {};
-    const annotations = { ...set.metadata?.annotations, ...restored };
-    const withPolicy = lostPolicy ? { ...set, metadata: { ...set.metadata, annotations } } : set;
-    const adoption = adoptionOf(withPolicy, journal.adoption);
+    const adoption = adoptionOf(lostPolicy ? withAnnotations(set, restored) : set, journal.adoption);
     const count = recordedCount(set, adoption);
     if (count.state === 'unguarded') return this.forget(set, journal);
     if (count.state === 'unreadable') return { reason: 'ReplicasUnknown', message: describeUnreadable(set, count.why) };
@@ -135,8 +138,7 @@ export class ReplicaGuard {
     this.contestedBy = undefined;
     // The journal goes first, or in between the set would seem to have lost all its annotations.
     if (journal.adoption.replicas !== undefined) await this.remember(journal, { policy: journal.adoption.policy });
-    if (annotationOf(set, ANNOTATION.replicas) !== undefined)
-      await this.write(set, annotate(set, { [ANNOTATION.replicas]: undefined }));
+    await this.write(set, annotate(set, { [ANNOTATION.replicas]: undefined }));
     return undefined;
   }
 

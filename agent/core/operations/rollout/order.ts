@@ -15,16 +15,18 @@ import type { StepPlan } from '../../model/step.js';
 import { electingGroups } from '../../model/topology.js';
 import { limit, type WorkingTurn } from '../../model/turn.js';
 import { exclusionOf } from '../../orders/exclusions.js';
+import { soakTime } from '../../safety/availability.js';
 import { awaitsPeers, classify, hasFailed, hasPassed, isSuspect, quorumNeedsRepairs } from '../../safety/pod-state.js';
 import { hasLostQuorum } from '../../safety/quorum.js';
 import { justCrashed } from '../../safety/restarts.js';
 import { workingStrategy } from '../../strategies/index.js';
 import { CHECK, REPLACE } from '../../tasks/index.js';
-import { isBeingReplaced } from '../../tasks/replace.js';
+import { canBeCalledOff } from '../../tasks/replace.js';
 
 const LAG_PATIENCE_MS = 60_000;
 
 const check = (index: number, why: string): StepPlan => ({ kind: 'check', index, tasks: CHECK, why });
+const checkUpdated = ({ index }: PodView): StepPlan => check(index, 'it is on the target revision already');
 const replace = ({ index }: PodView, why?: string): StepPlan => ({ kind: 'replace', index, tasks: REPLACE, why });
 
 /** How long a member may lag before a restart is taken to be its cure. One that is only catching up would lose by it. */
@@ -82,7 +84,7 @@ function leaderGoesLast(t: WorkingTurn): boolean {
 }
 
 const isBeingReplacedByStep = (t: WorkingTurn, name: string): boolean =>
-  t.work.steps.some((step) => step.pod === name && isBeingReplaced(t, step));
+  t.work.steps.some((step) => step.pod === name && !canBeCalledOff(t, step));
 
 const stillToReplace = (t: WorkingTurn, { revision }: Rollout): PodView[] =>
   outdated(t.obs, revision).filter(({ name }) => !isBeingReplacedByStep(t, name));
@@ -91,6 +93,16 @@ const stillToReplace = (t: WorkingTurn, { revision }: Rollout): PodView[] =>
 function isInDoubt(t: WorkingTurn, pod: PodView): boolean {
   if (!pod.ready) return !awaitsPeers(t, pod);
   return hasFailed(t.memory, pod) || (isSuspect(t, pod) && !quorumNeedsRepairs(t));
+}
+
+/** A pod that serves again is a loss once it goes, so its repair waits for an updated pod that has yet to soak. */
+function soakFirst(t: WorkingTurn, repair: StepPlan, unjudged: PodView[]): StepPlan | undefined {
+  const serving = livePods(t.obs).filter((pod) => classify(t, pod) === 'serving');
+  // In an outage, the updated pod may stay Ready only once the others are repaired.
+  if (t.work.beganInOutage || !serving.some(({ index }) => index === repair.index)) return undefined;
+  // The time of turning Ready is in whole seconds.
+  const young = unjudged.findLast((pod) => serving.includes(pod) && t.now < pod.readySince + 1000 + soakTime(t));
+  return young && checkUpdated(young);
 }
 
 /** A check or a repair. It comes before the order, and joins no batch. */
@@ -107,7 +119,7 @@ function urgentStep(t: WorkingTurn, operation: Rollout): StepPlan | undefined {
   if (doubtful) return check(doubtful.index, 'it is updated, but has not passed its checks');
 
   const repair = nextRepair(t, old);
-  if (repair) return repair;
+  if (repair) return soakFirst(t, repair, unjudged) ?? repair;
 
   const present = new Set(live.map(({ name }) => name));
   const absent = slots(obs.set).findIndex((name) => !present.has(name) && !isBeingReplacedByStep(t, name));
@@ -117,9 +129,7 @@ function urgentStep(t: WorkingTurn, operation: Rollout): StepPlan | undefined {
   if (absent >= 0) return check(absent, 'it has yet to start');
 
   const updated = unjudged.at(-1);
-  if (updated) return check(updated.index, 'it is on the target revision already');
-
-  return nextLagging(t, old);
+  return updated ? checkUpdated(updated) : nextLagging(t, old);
 }
 
 /** The pods whose turn it is, best first. */

@@ -16,7 +16,7 @@ import { classify, hasFailed, isSuspect } from '../../safety/pod-state.js';
 import { checkProxies } from '../../safety/proxy-checks.js';
 import { checkStartupRestarts, failOnRestart, unsteadyPods } from '../../safety/restarts.js';
 import { strategyOf, workingStrategy } from '../../strategies/index.js';
-import { isBeingReplaced } from '../../tasks/replace.js';
+import { canBeCalledOff, isBeingReplaced } from '../../tasks/replace.js';
 import type { OperationRules } from '../operation.js';
 import { complete, haltAdvice, recover, resumeCommand } from './attempts.js';
 import { checkBatches, checkStrategySwitch, describeBatches } from './batch-plan.js';
@@ -68,7 +68,7 @@ function supervise(t: WorkingTurn, operation: Rollout): Outcome | undefined {
 
   const beyond = work.steps.find(({ index }) => index >= obs.set.replicas);
   if (beyond) return abandonStep(t, beyond, 'the set has shrunk');
-  const preparing = work.steps.find((step) => step.kind !== 'check' && !isBeingReplaced(t, step));
+  const preparing = work.steps.find((step) => step.kind !== 'check' && canBeCalledOff(t, step));
   if (work.steps.length > 0 && !preparing) return undefined;
 
   // A crash just after the soak is still this revision's, and must stop the next pod from going.
