@@ -42,6 +42,14 @@ scenario('all is undone when the evictor gives up', { ...GUARDED, requestMs: 900
   expect([s.taken, [...s.cluster.proxies[0].excluded]]).toEqual([[], []]);
 });
 
+scenario('an abort says that the pod may now go unprepared', { ...GUARDED, requestMs: 9000 }, async (s) => {
+  const drained = s.drain('db-1');
+  await s.reach(/excludes db-1/);
+  await s.ask(s.ann.control('abort'));
+  expect(await s.ask(drained)).toMatchObject({ evicted: true });
+  expect(s.events('LeftToBudget')).toMatchObject([{ message: expect.stringContaining('eviction of db-1') }]);
+});
+
 scenario('after the time limit only the budget decides', GUARDED, async (s) => {
   s.given('no follower may lead', () => ['db-1', 'db-2'].forEach((pod) => s.database.barred.add(pod)));
   const start = s.world.now;

@@ -46,6 +46,12 @@ async function install(world: World, set: string) {
   await world.answer(new Person(world, 'ann', set).install('good', NO_TESTS, members || undefined));
 }
 
+/** The pod's status then still says Ready, with no crash, so its silence looks like a wrong setting. */
+const hasJustCrashedForFirstTime = ({ cluster, facts }: World) =>
+  [...cluster.kubelet.lives.values()].some(
+    ({ up, restarts, endedAt }) => !up.db && restarts.db === 0 && facts.unseen(endedAt.db),
+  );
+
 async function rollGood(world: World, round: number) {
   const { refused } = (await world.answer(world.ann.rollout(`good-${round}`, NO_TESTS))) ?? {};
   // The agent may have begun to roll a pending change just before, and then rightly has the lock.
@@ -59,6 +65,7 @@ async function rollGood(world: World, round: number) {
     world.excuses.count('mended: foreign budget');
     return world.cluster.api.delete('ann', 'poddisruptionbudgets', 'chart');
   }
+  if (/no member answers/.test(refused ?? '') && hasJustCrashedForFirstTime(world)) return world.excuses.count('race');
   if (refused) fail(world, `a good template was refused: ${refused}`);
   const run = await tidy(world);
   // The run itself may come upon an obstacle, such as a pod that fails while a higher one is away.

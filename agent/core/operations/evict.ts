@@ -3,7 +3,7 @@ import { leaveToBudget, recordVerdict } from '../model/memory.js';
 import { podNamed } from '../model/observation.js';
 import type { Evict } from '../model/operation.js';
 import { finish } from '../model/transitions.js';
-import { command } from '../model/turn.js';
+import { command, warn } from '../model/turn.js';
 import type { OperationRules } from './operation.js';
 
 export const evict: OperationRules<Evict> = {
@@ -38,9 +38,16 @@ export const evict: OperationRules<Evict> = {
   },
 
   // After an abort only the budget decides, or the evictor's next try would start the run again.
-  onEnd({ obs, run: { controls }, memory, now }) {
+  onEnd(t) {
+    const { obs, run, memory, now } = t;
+    const { controls } = run;
     if (controls.abort === undefined || controls.takenOver) return;
     for (const { uid } of [...obs.evictions, ...obs.pods.filter((pod) => pod.terminating)])
       leaveToBudget(memory, uid, now);
+    for (const { name: pod, uid, terminating } of obs.pods)
+      if (!terminating && obs.evictions.some((asked) => asked.uid === uid))
+        warn(t, 'LeftToBudget', `Only the budget now decides on the eviction of ${pod}, so it may go unprepared`, {
+          pod,
+        });
   },
 };
