@@ -58,3 +58,18 @@ scenario('a pod that only a stale watch shows as broken stays the last route', {
   s.given('the person puts them back', () => ['db-0', 'db-1'].forEach((pod) => proxy.putBack(pod)));
   expect(await s.end()).toMatchObject({ result: 'succeeded' });
 });
+
+scenario('no pod goes while the controller has yet to take a member that is beyond the count', {}, async (s) => {
+  const { controller } = s.cluster;
+  await s.ask(s.ann.rollout('v2'));
+  await s.reach(/db-2 is Ready/);
+  s.given('the controller stalls', () => (controller.stalledUntil = s.world.now + 20_000));
+  s.world.edit({ replicas: 2 });
+  await s.wait(10_000);
+  expect((await s.status()).waiting).toMatchObject({
+    gate: 'pods-ready',
+    message: expect.stringMatching(/db-2 has yet/),
+  });
+  s.world.edit({ replicas: 3 });
+  expect(await s.end()).toMatchObject({ result: 'succeeded' });
+});

@@ -68,6 +68,15 @@ function costsNothing(proposal: Omit<Proposal, 'isHarmless'>): boolean {
   return contributesNothing(obs, pod) || (kind === 'remove' && hasNoSeatYet(obs, pod));
 }
 
+/** Pods beyond the set's count that the step must wait for. */
+function mustGoFirst({ obs, kind, pod }: Proposal): PodView[] {
+  const beyond = obs.pods.filter(({ index }) => index >= obs.set.replicas);
+  // Under OrderedReady the controller would not delete such a pod while this one, no longer a member, is not Ready.
+  if (kind === 'remove') return indexOf(obs.set, pod) < obs.set.replicas ? beyond : [];
+  // Their members may look well, but the controller is about to take them too.
+  return kind === 'replace' && podNamed(obs, pod)?.ready ? beyond.filter(({ name }) => memberIn(obs, name)) : [];
+}
+
 const podsReady: Gate = (proposal) => {
   const { obs, run, kind } = proposal;
   if (bringsBackMember(proposal)) return undefined;
@@ -82,10 +91,7 @@ const podsReady: Gate = (proposal) => {
     if (pod?.ready) return isRepair ? undefined : notYetAvailable(proposal, pod);
     return isRepair && awaitsRepair(pod) ? undefined : describeUnready(obs, name);
   });
-  // Under OrderedReady the controller would not delete such a pod while this one, no longer a member, is not Ready.
-  const isInCount = indexOf(obs.set, proposal.pod) < obs.set.replicas;
-  const beyond = kind === 'remove' && isInCount ? obs.pods.filter(({ index }) => index >= obs.set.replicas) : [];
-  reasons.push(...beyond.map(({ name }) => `${name} has yet to go`));
+  reasons.push(...mustGoFirst(proposal).map(({ name }) => `${name} has yet to go`));
   // The controller would leave it running, and excluded, until it is Available itself.
   return list([...reasons, own?.ready && !isSuspect(proposal, own) ? notYetAvailable(proposal, own) : undefined]);
 };

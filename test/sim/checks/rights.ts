@@ -3,6 +3,9 @@ import type { Change, Json } from '../model/api-server.js';
 import { imageOf, partitionOf } from '../model/objects.js';
 import type { World } from '../world.js';
 
+/** While the watches are stale, a run sees a change only at its next fresh read. */
+const REREAD_MS = 5000;
+
 const hasProof = (set: Json) => Object.keys(set.metadata.annotations ?? {}).some((key) => key.startsWith('proof.'));
 
 export class Rights {
@@ -28,8 +31,7 @@ export class Rights {
     if (by === 'release') this.withdrawn.add(name);
     if (before && after && imageOf(before.spec.template) !== imageOf(after.spec.template))
       this.templateChangedAt.set(name, this.world.now);
-    if (by === 'release')
-      this.rewritten[this.world.facts.unseen(this.templateChangedAt.get(name) ?? 0) ? 'add' : 'delete'](name);
+    if (by === 'release') this.rewritten[this.hasUnseenTemplate(name) ? 'add' : 'delete'](name);
     if (by === 'helm' && before?.spec.template !== after?.spec.template) this.rewritten.add(name);
     const mark = annotations['dbops.dev/run'];
     if (by === 'ann' && (!before || mark !== before.metadata.annotations?.['dbops.dev/run']))
@@ -51,5 +53,11 @@ export class Rights {
     const undecided = unsure && partitionOf(after) > partitionOf(before);
     const unpins = before.metadata.annotations?.['dbops.dev/strategy'] && !annotations['dbops.dev/strategy'];
     if (!undecided && !unpins) this.world.violate('released', `the agent changed ${name} after the release`);
+  }
+
+  private hasUnseenTemplate(set: string) {
+    const { facts, network, now } = this.world;
+    const changedAt = this.templateChangedAt.get(set) ?? 0;
+    return !!facts.unseen(changedAt) || (now < network.staleUntil && now - changedAt < REREAD_MS);
   }
 }

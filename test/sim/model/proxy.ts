@@ -64,7 +64,11 @@ export class ProxyProcess {
   }
 
   inFlight(pod: string) {
-    return this.answers(pod) && (!this.excluded.has(pod) || this.cluster.time.now < this.idleAt.get(pod)!) ? 2 : 0;
+    if (!this.answers(pod)) return 0;
+    const { kubelet, time } = this.cluster;
+    // A pod that was created after the exclusion has had no request.
+    const isDraining = time.now < this.idleAt.get(pod)! && kubelet.lives.get(pod)!.bornAt <= this.since.get(pod)!;
+    return !this.excluded.has(pod) || isDraining ? 2 : 0;
   }
 
   excludedAt(pod: string) {
