@@ -22,10 +22,15 @@ export interface PodLife {
 
 /**
  * Kubernetes 1.29's StatefulSet controller deletes an ended pod by name, again and again, and can hit the successor that it
- * has just created. That pod never runs, and is no replacement. On the current Kubernetes every pod counts.
+ * has just created, also under kubectl's own rollout. The kubelet may still start that pod, but it never serves, and the
+ * next one has the same revision. So it is no replacement.
  */
-const isControllerMisfire = ({ original, ran, createdAt, terminatingAt = Infinity }: PodLife) =>
-  VERSIONS === 'older' && !original && !ran && terminatingAt - createdAt < 500;
+export function withoutMisfires(lives: PodLife[]) {
+  return lives.filter(({ name, revision, original, createdAt, readyAt, terminatingAt = Infinity }, at) => {
+    const next = lives.slice(at + 1).find((other) => other.name === name);
+    return original || readyAt !== undefined || terminatingAt - createdAt >= 500 || next?.revision !== revision;
+  });
+}
 
 /** Records what happens to the matching pods, from the API server's own account. */
 export async function watchPods(ns: Namespace, selector: string) {
@@ -99,7 +104,7 @@ export async function watchPods(ns: Namespace, selector: string) {
   void follow(version);
   ns.defer(abort);
 
-  const counted = () => [...lives.values()].filter((life) => !isControllerMisfire(life));
+  const counted = () => (VERSIONS === 'older' ? withoutMisfires([...lives.values()]) : [...lives.values()]);
   const seen = () => ({
     lives: counted(),
     /** The name of each new pod, in order of creation. */
