@@ -37,6 +37,8 @@ const STEP_POLL_MS = 250;
 const SLOW_POLL_MS = 1000;
 /** A watch can stall for a minute before that shows, and a run must not. */
 const REREAD_MS = 5000;
+/** While the budget lets unready pods go, a stalled watch may hide that one of them is a working member. */
+const OPEN_BUDGET_REREAD_MS = 1000;
 /** How old a read may be for an order that `dependsOnReadiness`. */
 const FRESH_MS = 100;
 /** Turns follow each other within a second, unless the agent is frozen or cut off. */
@@ -113,6 +115,8 @@ export class RunReconciler {
   }
 
   async observe(policy: Policy, run?: Run): Promise<Snapshot> {
+    if (this.budget.freesUnready && this.ctx.clock.now() - this.readAt >= OPEN_BUDGET_REREAD_MS)
+      await this.reread(policy);
     const set = this.ctx.cache.sets.get(this.name);
     const journal = forSetUid(this.recorder.journal, set?.metadata?.uid);
     // A hand-over that ends during the poll may still show in it.

@@ -73,3 +73,18 @@ scenario('no pod goes while the controller has yet to take a member that is beyo
   s.world.edit({ replicas: 3 });
   expect(await s.end()).toMatchObject({ result: 'succeeded' });
 });
+
+scenario(
+  'a budget stops freeing unready pods once one votes, though the watches are stale',
+  { adopted: true },
+  async (s) => {
+    const policy = () => s.cluster.api.get('poddisruptionbudgets', 'db')?.spec.unhealthyPodEvictionPolicy;
+    s.given('db-2 crashes', () => s.kubelet.crash('db-2', 'db', 3_600_000));
+    await s.until(() => policy() === 'AlwaysAllow');
+    s.given('the watches are stale', () => (s.world.network.staleUntil = s.world.now + 30_000));
+    s.given('db-1 fails its probe, and still votes', () => s.kubelet.failProbe('db-1', 20_000));
+    await s.wait(3500);
+    expect(policy()).toBeUndefined();
+    s.given('db-2 is deleted', () => s.cluster.api.delete('fault', 'pods', 'db-2'));
+  },
+);

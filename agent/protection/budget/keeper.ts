@@ -36,6 +36,8 @@ const parts = ({ metadata, spec }: DisruptionBudget): Record<string, unknown> =>
 /** Makes a set's budget what the core wants. A failure is kept for the status and tried again; it stops nothing else. */
 export class BudgetKeeper {
   error?: string;
+  /** The budget is meant to let pods that are not Ready go, whatever the count. */
+  freesUnready = false;
   private failedAt = -Infinity;
   /** When the set's budget was last found to be as it should. Until one of these changes, it need not be compared again. */
   private readonly upToDate = new WeakMap<StatefulSet, { version: symbol; terms: BudgetTerms }>();
@@ -44,6 +46,7 @@ export class BudgetKeeper {
 
   /** Returns how soon it needs to be called again. */
   async keep(set: StatefulSet, terms: BudgetTerms): Promise<number> {
+    this.freesUnready = terms.freesUnready && terms.minAvailable !== undefined;
     const pause = this.failedAt + RETRY_MS - this.ctx.clock.now();
     if (pause > 0) return pause;
     try {
