@@ -15,6 +15,8 @@ import { isReplacing, pendingChange, REFUSAL_MS, replaceSet } from './replace-se
 
 /** The kubelet grows a mounted file system at its next sync, which is up to 90 s away. */
 const ONLINE_GROWTH_MS = 120_000;
+/** Pods whose restarts fall due within this time of each other are taken up together, so that they go in order. */
+const TOGETHER_MS = 3000;
 
 /** Those of pods that were scaled away too. */
 export const claimsToResize = (obs: Observation, { volume }: Resize): VolumeView[] =>
@@ -36,11 +38,14 @@ function restartsOf(obs: Observation, resize: Resize): RestartPods {
 }
 
 function noteRestarts(t: WorkingTurn, resize: Resize): void {
-  for (const claim of claimsToResize(t.obs, resize)) {
+  const dueIn = ({ awaitsNodeSince = Infinity }: VolumeView): number => awaitsNodeSince + ONLINE_GROWTH_MS - t.now;
+  const claims = claimsToResize(t.obs, resize).filter(
+    (claim) => dueIn(claim) <= TOGETHER_MS && !hasGrown(t.obs, resize, claim),
+  );
+  if (claims.some((claim) => dueIn(claim) > 0)) return;
+  for (const claim of claims) {
     const pod = podNamed(t.obs, podOf(resize, claim));
-    const isLasting = t.now >= (claim.awaitsNodeSince ?? Infinity) + ONLINE_GROWTH_MS;
-    if (!pod || !isLasting || hasGrown(t.obs, resize, claim) || resize.pods.some(({ name }) => name === pod.name))
-      continue;
+    if (!pod || resize.pods.some(({ name }) => name === pod.name)) continue;
     resize.pods.push({ name: pod.name, uid: pod.uid });
     tell(t, 'RestartNeeded', `The file system of ${claim.name} grows only in a restart of its pod`, { pod: pod.name });
   }
