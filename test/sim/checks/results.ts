@@ -209,7 +209,8 @@ export class Results {
       return 'halt: template contested';
     if (/RevisionChanged|TemplateRejected/.test(reason) && world.cluster.rewritesImages)
       return 'halt: template contested';
-    if (reason === 'RemediationStuck' && this.rolledOnlyARewrite(run)) return 'halt: no way back';
+    const hasNoWayBack = this.rolledOnlyARewrite(run) || this.rolledARewriteOfTheGood(run);
+    if (reason === 'RemediationStuck' && hasNoWayBack) return 'halt: no way back';
     // A rollout cures a member that lags, if the member is outdated. Nothing else does.
     const incurable = !isRollout(run) || run.command !== 'restart' || this.met(run, 'template');
     if (this.met(run, 'obstacle') || (this.met(run, 'sick member') && incurable)) return 'halt: needs a person';
@@ -224,6 +225,16 @@ export class Results {
     const { image, by } = this.onlyRewritten ?? {};
     if (!image || (run.command === 'auto' && by === 'agent')) return false;
     return /turns it back/.test(run.failure.message) && this.imagesOf(run).every((other) => other === image);
+  }
+
+  /** In mid-run, someone else wrote the image that the run began from, and a policy engine rewrote it. */
+  private rolledARewriteOfTheGood(run: Json) {
+    const { image, by, at } = this.templates.at(-1)!;
+    const good = this.templates.findLast((template) => template.at <= run.startedAt)?.image;
+    const isRewritten = imageOf(this.world.cluster.api.get('statefulsets', 'db').spec.template) !== image;
+    return (
+      /turns it back/.test(run.failure.message) && by === 'helm' && at > run.startedAt && image === good && isRewritten
+    );
   }
 
   /** Pods that an earlier run left on a bad image excuse no rollout: that is there to replace them. */

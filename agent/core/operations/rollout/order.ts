@@ -83,11 +83,12 @@ function leaderGoesLast(t: WorkingTurn): boolean {
   return !workingStrategy(t).highestFirst || cannotHandOver;
 }
 
-const isBeingReplacedByStep = (t: WorkingTurn, name: string): boolean =>
+/** A step has taken the pod, or may do so at any moment. */
+const isTakenByStep = (t: WorkingTurn, name: string): boolean =>
   t.work.steps.some((step) => step.pod === name && !canBeCalledOff(t, step));
 
 const stillToReplace = (t: WorkingTurn, { revision }: Rollout): PodView[] =>
-  outdated(t.obs, revision).filter(({ name }) => !isBeingReplacedByStep(t, name));
+  outdated(t.obs, revision).filter(({ name }) => !isTakenByStep(t, name));
 
 /** An updated pod that is unwell, and not merely for want of the peers that the run has yet to repair. */
 function isInDoubt(t: WorkingTurn, pod: PodView): boolean {
@@ -111,7 +112,7 @@ function urgentStep(t: WorkingTurn, operation: Rollout): StepPlan | undefined {
   const live = livePods(obs);
   const old = stillToReplace(t, operation);
   const unjudged = live.filter(
-    (pod) => pod.revision === operation.revision && !hasPassed(memory, pod) && !isBeingReplacedByStep(t, pod.name),
+    (pod) => pod.revision === operation.revision && !hasPassed(memory, pod) && !isTakenByStep(t, pod.name),
   );
 
   // Updated is not done: while such a pod is in doubt, no other is touched.
@@ -122,7 +123,7 @@ function urgentStep(t: WorkingTurn, operation: Rollout): StepPlan | undefined {
   if (repair) return soakFirst(t, repair, unjudged) ?? repair;
 
   const present = new Set(live.map(({ name }) => name));
-  const absent = slots(obs.set).findIndex((name) => !present.has(name) && !isBeingReplacedByStep(t, name));
+  const absent = slots(obs.set).findIndex((name) => !present.has(name) && !isTakenByStep(t, name));
   // Under OrderedReady it is not created until this one is Ready. If that never comes, this one needs the repair.
   const ahead = obs.set.parallel ? undefined : old.find(({ index, ready }) => index < absent && !ready);
   if (ahead) return replace(ahead);
