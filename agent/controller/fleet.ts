@@ -1,10 +1,12 @@
 import { hasStatus } from '../../shared/kube/api.js';
-import { journalName, MANAGED_BY, SET_LABEL } from '../../shared/names.js';
+import { journalName, lockName, MANAGED_BY, SET_LABEL } from '../../shared/names.js';
 import { nameOf, selectorOf } from '../../shared/statefulset.js';
 import type { Context } from './context.js';
 import { Worker } from './worker.js';
 
 const OF_A_SET = `${selectorOf(MANAGED_BY)},${SET_LABEL}`;
+/** The API server gives a request up after this long. */
+const LATE_WRITE_MS = 60_000;
 
 /** Undefined if the agent's Role may not list Leases. */
 async function listLocks({ kube, log }: Context): Promise<string[] | undefined> {
@@ -44,6 +46,7 @@ export class Fleet {
     for (const worker of fleet.all()) fleet.running.push(worker.run(signal));
     // Sets that were created while the journals were being opened.
     for (const set of ctx.cache.sets.all()) fleet.find(nameOf(set));
+    fleet.running.push(fleet.findLateLocks());
     return fleet;
   }
 
@@ -65,5 +68,14 @@ export class Fleet {
   /** Resolves once the signal has fired and every worker has finished its turn. */
   async stopped(): Promise<void> {
     await Promise.all(this.running);
+  }
+
+  /** The former agent may have asked for a lock that was created only after this one had listed them. */
+  private async findLateLocks(): Promise<void> {
+    await this.ctx.clock.sleep(LATE_WRITE_MS, this.signal);
+    if (this.signal.aborted) return;
+    // With no list, each worker looks for itself, and tries again if that fails.
+    const locks = await listLocks(this.ctx).catch(() => undefined);
+    for (const worker of this.all()) if (locks?.includes(lockName(worker.name)) ?? true) worker.checkForLeftLock();
   }
 }

@@ -134,6 +134,12 @@ export class Worker {
     this.alarm.abort('woken');
   }
 
+  /** The next turn deletes the set's lock, if no run holds it. */
+  checkForLeftLock(): void {
+    this.lockMayBeLeft = true;
+    this.wake();
+  }
+
   /** Runs a person's command between two turns. */
   async command<T>(work: (commands: { starter: RunStarter; stopper: RunStopper }) => Promise<T>): Promise<T> {
     try {

@@ -159,3 +159,34 @@ scenario(
     s.given('the login works', () => (s.database.loginRefused = false));
   },
 );
+
+scenario(
+  'a sound pod that an earlier run left excluded serves again while the sick one is repaired',
+  { replicas: 2, proxies: 1, strategy: 'OnDelete', policy: { rollout: { minReady: '5s', readyTimeout: '30s' } } },
+  async (s) => {
+    await s.ask(s.ann.rollout('v2'));
+    await s.reach(/db-1 is Ready/);
+    s.given('db-1 crashes once', () => s.kubelet.crash('db-1', 'db'));
+    expect(await s.end()).toMatchObject({ result: 'failed' });
+    await s.until(() => s.kubelet.lives.get('db-1')!.ready && s.kubelet.lives.get('db-1')!.synced);
+    s.given('db-1 leads, and db-0 falls behind until it is restarted', () => {
+      s.database.prefer('db-1');
+      s.database.behind.add('db-0');
+    });
+    await s.ask(s.ann.rollout('v3'));
+    await s.reach(/deletes db-0/);
+    s.database.behind.clear();
+    expect(await s.end()).toMatchObject({ result: 'succeeded' });
+  },
+);
+
+scenario('a lock that a former agent asked for, and that came late, is deleted', {}, async (s) => {
+  s.killAgent();
+  await s.wait(30_000);
+  const labels = { 'app.kubernetes.io/managed-by': 'dbops', 'dbops.dev/set': 'db' };
+  s.given('its write lands', () =>
+    s.cluster.api.create('fault', 'leases', { metadata: { name: 'dbops-lock-db', labels } }),
+  );
+  await s.wait(40_000);
+  expect(s.cluster.api.get('leases', 'dbops-lock-db')).toBeUndefined();
+});

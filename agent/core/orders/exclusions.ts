@@ -2,7 +2,7 @@
 // proxy pod and a new agent need no code of their own.
 import { isOwnExclusion, type Exclusion } from '../model/memory.js';
 import { allProxies, knowsLeader, leads, memberIn, memberProblem, podNamed, slots } from '../model/observation.js';
-import type { Observation, ProxyView } from '../model/observation.js';
+import type { Observation, PodView, ProxyView } from '../model/observation.js';
 import { isActive, rolloutOf, stepOn } from '../model/run.js';
 import { taskOf, type Step } from '../model/step.js';
 import type { ProxyOrder, Turn } from '../model/turn.js';
@@ -37,6 +37,15 @@ function hasSoaked(obs: Observation, step: Step): boolean {
   return step.phase === 'checks' || (step.phase === 'include' && !memberProblem(obs, step.pod));
 }
 
+/** A rollout judges a failed pod itself. But a sick member goes before an outdated pod, which must serve meanwhile. */
+function isLeftToRollout({ obs, run }: Turn, pod: PodView): boolean {
+  const rollout = isActive(run) ? rolloutOf(run) : undefined;
+  if (!rollout) return false;
+  const isOutdated = ({ revision }: PodView): boolean => revision !== (rollout.revision ?? revision);
+  const isSick = (other: PodView): boolean => other.ready && memberIn(obs, other.name)?.health === 'lagging';
+  return !isOutdated(pod) || !obs.pods.some((other) => isOutdated(other) && isSick(other));
+}
+
 /** Whether an excluded pod should get requests again. */
 function mayReturn(t: Turn, { pod: name, failed, breached }: Exclusion): boolean {
   const { obs, run } = t;
@@ -49,10 +58,8 @@ function mayReturn(t: Turn, { pod: name, failed, breached }: Exclusion): boolean
   if (!pod) return !obs.set || !slots(obs.set).includes(name);
   if (pod.uid === breached) return false;
   if (!pod.ready || memberProblem(obs, name) || (failed && obs.database?.conflict)) return false;
-  // A rollout judges such a pod itself.
-  const isRolling = isActive(run) && rolloutOf(run) !== undefined;
   const since = Math.max(pod.readySince, run.state.since);
-  return !failed || (!isRolling && t.now - since >= soakTime(t));
+  return !failed || (!isLeftToRollout(t, pod) && t.now - since >= soakTime(t));
 }
 
 /** Addresses the order to each proxy of the policy that answers. One that has never answered has nothing to undo. */
