@@ -3,7 +3,7 @@
 import * as z from 'zod';
 import { addressesOf } from '../../shared/addresses.js';
 import { DbopsError } from '../../shared/errors.js';
-import { hasStatus, type Kube, type Pod, type StatefulSet } from '../../shared/kube/api.js';
+import { ignoreForbidden, type Kube, type Pod, type StatefulSet } from '../../shared/kube/api.js';
 import { journalName } from '../../shared/names.js';
 import { podServices } from '../../shared/pod-services.js';
 import { PLACEHOLDER } from '../../shared/policy/calls.js';
@@ -104,13 +104,9 @@ function portsOf(proxy: ProxyPolicy, { spec }: Pod): number[] {
 
 /** The addresses of each pod's own Services. None for a caller who may not list them. */
 async function serviceAddresses(kube: Kube, set: StatefulSet, pods: Pod[]): Promise<BackendPod[]> {
-  try {
-    const services = podServices((await kube.list('services')).items, set, podNames(set), pods);
-    return services.flatMap(({ pod, addresses }) => (pod ? addresses.map((ip) => ({ pod, ip })) : []));
-  } catch (error) {
-    if (hasStatus(error, 403)) return [];
-    throw error;
-  }
+  const listed = await kube.list('services').catch(ignoreForbidden);
+  const services = podServices(listed?.items ?? [], set, podNames(set), pods);
+  return services.flatMap(({ pod, addresses }) => (pod ? addresses.map((ip) => ({ pod, ip })) : []));
 }
 
 /** For one proxy pod. `kubectl` is the command with the flags that reach this cluster. */

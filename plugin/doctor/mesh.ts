@@ -1,5 +1,5 @@
 // A service mesh stands between the agent and the pods that it calls.
-import { hasStatus, type Kube, type Pod, type Service } from '../../shared/kube/api.js';
+import { ignoreForbidden, type Kube, type Pod, type Service } from '../../shared/kube/api.js';
 import { AMBIENT, AMBIENT_LABEL, lastingContainers, meshOf, type Mesh } from '../../shared/meshes.js';
 import { AGENT_LABELS } from '../../shared/names.js';
 import type { Finding, Target } from '../../shared/protocol/views.js';
@@ -15,16 +15,11 @@ export interface NamespaceContents {
   services?: Service[];
 }
 
-function unlessForbidden(error: unknown): undefined {
-  if (!hasStatus(error, 403)) throw error;
-  return undefined;
-}
-
 export async function readNamespaceContents(kube: Kube): Promise<NamespaceContents> {
   const [namespace, pods, services] = await Promise.all([
-    kube.get('namespaces', kube.namespace).catch(unlessForbidden),
-    kube.list('pods').catch(unlessForbidden),
-    kube.list('services').catch(unlessForbidden),
+    kube.get('namespaces', kube.namespace).catch(ignoreForbidden),
+    kube.list('pods').catch(ignoreForbidden),
+    kube.list('services').catch(ignoreForbidden),
   ]);
   const labels = namespace?.metadata?.labels ?? {};
   return { namespace: kube.namespace, labels, pods: pods?.items ?? [], services: services?.items };

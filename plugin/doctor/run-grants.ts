@@ -1,4 +1,4 @@
-import { hasStatus, type Kube } from '../../shared/kube/api.js';
+import { ignoreForbidden, type Kube } from '../../shared/kube/api.js';
 import type { Finding } from '../../shared/protocol/views.js';
 import { nameOf } from '../../shared/statefulset.js';
 import { warning } from '../../shared/warning.js';
@@ -9,20 +9,15 @@ import { GRANT_LABEL } from '../install/grants.js';
  * agent may not delete Roles.
  */
 export async function ownerlessGrants(kube: Kube): Promise<Finding[]> {
-  try {
-    const { items } = await kube.list('roles', `${GRANT_LABEL}=run`);
-    return items
-      .filter(({ metadata }) => !metadata?.ownerReferences?.length)
-      .map(nameOf)
-      .map((name) =>
-        warning(
-          'grants',
-          `Role ${name} was for one run, and has lost its owner, as in a restore. It still lets the agent delete a StatefulSet.`,
-          `Remove it with \`kubectl delete role,rolebinding ${name}\`.`,
-        ),
-      );
-  } catch (error) {
-    if (hasStatus(error, 403)) return [];
-    throw error;
-  }
+  const roles = await kube.list('roles', `${GRANT_LABEL}=run`).catch(ignoreForbidden);
+  return (roles?.items ?? [])
+    .filter(({ metadata }) => !metadata?.ownerReferences?.length)
+    .map(nameOf)
+    .map((name) =>
+      warning(
+        'grants',
+        `Role ${name} was for one run, and has lost its owner, as in a restore. It still lets the agent delete a StatefulSet.`,
+        `Remove it with \`kubectl delete role,rolebinding ${name}\`.`,
+      ),
+    );
 }

@@ -1,5 +1,5 @@
 import { DbopsError } from '../../shared/errors.js';
-import { hasStatus, type Kube } from '../../shared/kube/api.js';
+import { ignoreForbidden, type Kube } from '../../shared/kube/api.js';
 import type { Io } from '../cli/io.js';
 import { waitUntil } from '../cli/wait.js';
 
@@ -11,9 +11,7 @@ export const proxyNameFor = (set: string): string => `${set}-proxy`;
 export async function awaitProxyPods(kube: Kube, set: string, io: Io): Promise<void> {
   const name = proxyNameFor(set);
   const started = await waitUntil(io, WAIT_MS, async () => {
-    const deployment = await kube.get('deployments', name).catch((error: unknown) => {
-      if (!hasStatus(error, 403)) throw error;
-    });
+    const deployment = await kube.get('deployments', name).catch(ignoreForbidden);
     return deployment?.spec?.replicas && !deployment.status?.readyReplicas ? `a pod of ${name} to be Ready` : undefined;
   });
   if (started) return;

@@ -117,3 +117,9 @@ export class KubeError extends Error {
 
 export const hasStatus = (error: unknown, ...statuses: number[]): error is KubeError =>
   error instanceof KubeError && statuses.includes(error.status);
+
+/** For `.catch`, on a read that the caller can do without. */
+export function ignoreForbidden(error: unknown): undefined {
+  if (!hasStatus(error, 403)) throw error;
+  return undefined;
+}
