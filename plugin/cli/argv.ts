@@ -28,7 +28,8 @@ export function inOclifSpelling(argv: string[], flags: FlagTable): string[] {
   return result;
 }
 
-const hasArgument = (argv: string[], flags: FlagTable): boolean =>
+/** Whether any word is neither a flag nor a flag's value. */
+export const hasArgument = (argv: string[], flags: FlagTable): boolean =>
   argv.some((word, index) => !word.startsWith('-') && !takesValue(argv[index - 1] ?? '', flags));
 
 function parseBoolean(flag: string, value: string): boolean {

@@ -1,7 +1,7 @@
 import { Parser, type Interfaces } from '@oclif/core';
 import { nameOf } from '../../shared/statefulset.js';
 import type { Connect } from '../connection/connect.js';
-import { takesValue } from './argv.js';
+import { hasArgument, takesValue } from './argv.js';
 import { loadConfig } from './config.js';
 import { clusterFlags, type ClusterFlags } from './flags.js';
 import type { Io } from './io.js';
@@ -44,7 +44,7 @@ async function candidates(before: string[], typed: string, io: Io, connect: Conn
     return flag.helpValue === 'FILE' ? 'files' : [...(flag.options ?? [])];
   }
   if (typed.startsWith('-')) return Object.entries(flags).flatMap(([long, { hidden }]) => (hidden ? [] : `--${long}`));
-  if (rest.some((word, index) => !word.startsWith('-') && !takesValue(rest[index - 1] ?? '', flags))) return [];
+  if (hasArgument(rest, flags)) return [];
 
   const stem = id && `${id}:`;
   const verbs = config.commandIDs.filter((other) => other.startsWith(stem)).map((other) => other.slice(stem.length));

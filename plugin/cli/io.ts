@@ -3,7 +3,7 @@ import type { Clock } from '../../shared/clock.js';
 import { plain } from './plain.js';
 import { withScope, type Scope } from './suggested.js';
 
-export type Output = Writable & { isTTY?: boolean; columns?: number; rows?: number };
+export type Output = Writable & { isTTY?: boolean; columns?: number };
 
 /** All that a command knows of its process. */
 export interface Io {

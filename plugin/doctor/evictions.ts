@@ -4,8 +4,9 @@ import type { Policy } from '../../shared/policy/schema.js';
 import type { Finding } from '../../shared/protocol/views.js';
 import { podNames } from '../../shared/statefulset.js';
 import { warning } from '../../shared/warning.js';
+import { ASK_FOR_GUARD } from '../install/guard.js';
 import { probeEviction } from '../install/probe.js';
-import { ASK_FOR_GUARD, type WebhookState } from './webhook.js';
+import type { WebhookState } from './webhook.js';
 
 async function checkWebhook(kube: Kube, set: StatefulSet, { state }: WebhookState): Promise<Finding[]> {
   const [pod] = podNames(set);

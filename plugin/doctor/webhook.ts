@@ -6,7 +6,7 @@ import type { Policy } from '../../shared/policy/schema.js';
 import type { Finding } from '../../shared/protocol/views.js';
 import { nameOf, partitionOf } from '../../shared/statefulset.js';
 import { warning } from '../../shared/warning.js';
-import { isGuarded } from '../install/guard.js';
+import { ASK_FOR_GUARD, isGuarded } from '../install/guard.js';
 import { probeCreation, probeWebhook, tryWrite } from '../install/probe.js';
 import { webhookName } from '../install/webhook.js';
 
@@ -23,7 +23,6 @@ export type WebhookState =
 
 /** `install` renews the authority in its last two years, and this warns in the last one. */
 const EXPIRY_WARNING_MS = 365 * 24 * 3600_000;
-export const ASK_FOR_GUARD = 'Ask an admin of the cluster to run `kubectl dbops install --guard`.';
 
 /** The set must be adopted, or the webhook would have nothing to do. */
 export async function findWebhook(kube: Kube, set: StatefulSet): Promise<WebhookState> {

@@ -1,6 +1,6 @@
 // What every generated haproxy.cfg is made of.
 import { DbopsError } from '../../shared/errors.js';
-import type { Objects } from '../../shared/kube/api.js';
+import type { Service } from '../../shared/kube/api.js';
 import { nameOf, podNames, replicasOf } from '../../shared/statefulset.js';
 import { indent, lines } from './text.js';
 import type { ProxyRequest } from './workload.js';
@@ -10,15 +10,13 @@ export const HAPROXY_IMAGE = 'haproxy:3.0-alpine';
 const SPARE_SERVERS = 4;
 export const RESOLVED = 'resolvers kubernetes resolve-prefer ipv4 init-addr none';
 
-export type Services = Objects['services'][];
-
 export const section = (heading: string, ...body: (string | false | undefined)[]): string =>
   `${heading}\n${indent(lines(...body), 2)}\n`;
 
-export const hasPodNames = ({ set }: ProxyRequest, services: Services): boolean =>
+export const hasPodNames = ({ set }: ProxyRequest, services: Service[]): boolean =>
   services.some((service) => nameOf(service) === set.spec?.serviceName && service.spec?.clusterIP === 'None');
 
-export function servers(request: ProxyRequest, services: Services): string {
+export function servers(request: ProxyRequest, services: Service[]): string {
   const { set, endpoint, clusterDomain } = request;
   const headless = set.spec?.serviceName;
   if (!hasPodNames(request, services)) {

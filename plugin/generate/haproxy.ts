@@ -1,6 +1,7 @@
 // An HAProxy for etcd, which it can drain and hold, or for Redis, whose primary it finds.
+import type { Service } from '../../shared/kube/api.js';
 import type { KeyReference } from '../../shared/protocol/survey.js';
-import { HAPROXY_IMAGE, RESOLVED, section, servers, type Services } from './haproxy-parts.js';
+import { HAPROXY_IMAGE, RESOLVED, section, servers } from './haproxy-parts.js';
 import { ADMIN_PORT, ADMIN_SOCKET, HAPROXY_FOLDER, HOLD_GLOBALS, HOLD_LUA, HOLD_RULE } from './hold.js';
 import { lines } from './text.js';
 import { NAMESPACE_VARIABLE, proxyManifest, referenceTo, secretVariable, type ProxyRequest } from './workload.js';
@@ -82,7 +83,7 @@ function manifest(
   });
 }
 
-export function haproxyForEtcd(request: ProxyRequest, services: Services): string {
+export function haproxyForEtcd(request: ProxyRequest, services: Service[]): string {
   const tls = tlsOf(request);
   const secure = request.endpoint.tls !== undefined;
   const backend = (name: string, options: string, check?: string): string =>
@@ -127,7 +128,7 @@ export function haproxyForEtcd(request: ProxyRequest, services: Services): strin
   });
 }
 
-export function haproxyForRedis(request: ProxyRequest, services: Services): string {
+export function haproxyForRedis(request: ProxyRequest, services: Service[]): string {
   const tls = tlsOf(request);
   const [login] = request.endpoint.logins;
   // With its length before it, a password may hold any character.

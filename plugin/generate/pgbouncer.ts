@@ -1,6 +1,6 @@
 // A PgBouncer for Patroni, which dbops pauses around a switchover.
 import { DbopsError } from '../../shared/errors.js';
-import type { Objects, Pod } from '../../shared/kube/api.js';
+import type { Pod, Service } from '../../shared/kube/api.js';
 import { isKeptByDatabase, selectsAny } from '../../shared/set-services.js';
 import { nameOf } from '../../shared/statefulset.js';
 import { primaryRouter } from './primary-router.js';
@@ -54,7 +54,7 @@ const isPrimaryLabel = ([key, value]: [string, string]): boolean =>
   /role$/.test(key) && /^(master|primary)$/.test(value);
 
 /** The Service that follows the primary. Where there is none, and Patroni labels its pods, one is added. */
-function primaryService(request: ProxyRequest, services: Objects['services'][], pods: Pod[]) {
+function primaryService(request: ProxyRequest, services: Service[], pods: Pod[]) {
   const { set, endpoint, name } = request;
   const existing = services.find((service) => {
     const followsRole = Object.entries(service.spec?.selector ?? {}).some(isPrimaryLabel) && selectsAny(service, pods);
@@ -87,7 +87,7 @@ function loginFor(purpose: string, request: ProxyRequest) {
   return { username, password: referenceTo(`the password of user ${username}`, password, request) };
 }
 
-export function pgbouncerForPatroni(request: ProxyRequest, services: Objects['services'][], pods: Pod[]): string {
+export function pgbouncerForPatroni(request: ProxyRequest, services: Service[], pods: Pod[]): string {
   const { name, port, endpoint } = request;
   const { tls } = endpoint;
   const service = primaryService(request, services, pods);

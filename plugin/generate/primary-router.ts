@@ -1,5 +1,6 @@
 // An HAProxy beside PgBouncer, which finds a new primary up to a second sooner than a Service does.
-import { HAPROXY_IMAGE, hasPodNames, RESOLVED, section, servers, type Services } from './haproxy-parts.js';
+import type { Service } from '../../shared/kube/api.js';
+import { HAPROXY_IMAGE, hasPodNames, RESOLVED, section, servers } from './haproxy-parts.js';
 import { lines } from './text.js';
 import { NAMESPACE_VARIABLE, type ProxyContainer, type ProxyRequest } from './workload.js';
 
@@ -11,7 +12,7 @@ export interface Route {
 const LOCAL: Route = { host: '127.0.0.1', port: 5433 };
 
 /** Undefined if the members cannot be asked by name. `service` follows the primary. */
-export function primaryRouter(request: ProxyRequest, services: Services, service: Route, folder: string) {
+export function primaryRouter(request: ProxyRequest, services: Service[], service: Route, folder: string) {
   const { primaryCheck } = request.endpoint;
   if (!primaryCheck || !hasPodNames(request, services)) return undefined;
   const { port, path, tls } = primaryCheck;

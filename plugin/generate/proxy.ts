@@ -1,5 +1,5 @@
 import { DbopsError } from '../../shared/errors.js';
-import type { Objects, Pod } from '../../shared/kube/api.js';
+import type { Pod, Service } from '../../shared/kube/api.js';
 import { lookUp, type Open } from '../../shared/protocol/received.js';
 import type { Survey } from '../../shared/protocol/survey.js';
 import { nameOf } from '../../shared/statefulset.js';
@@ -8,7 +8,7 @@ import { pgbouncerForPatroni } from './pgbouncer.js';
 import type { ProxyRequest } from './workload.js';
 
 /** By engine. `pods` are the set's own. */
-const GENERATORS: Record<string, (request: ProxyRequest, services: Objects['services'][], pods: Pod[]) => string> = {
+const GENERATORS: Record<string, (request: ProxyRequest, services: Service[], pods: Pod[]) => string> = {
   etcd: haproxyForEtcd,
   patroni: pgbouncerForPatroni,
   'redis-sentinel': haproxyForRedis,
@@ -20,7 +20,7 @@ const MAX_NAME = 58;
 export function generateProxy(
   { engine, found, endpoint, routingDrivers, clusterDomain }: Open<Survey>,
   request: Omit<ProxyRequest, 'endpoint' | 'port' | 'clusterDomain'> & { port?: number },
-  services: Objects['services'][],
+  services: Service[],
   pods: Pod[],
 ): string {
   const set = nameOf(request.set);

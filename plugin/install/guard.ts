@@ -18,6 +18,8 @@ import { webhookConfiguration, webhookName, type WebhookPlacement } from './webh
 const WEBHOOKS = 'mutatingwebhookconfigurations';
 const RENEW_WITHIN_MS = 2 * 365 * 24 * 3600_000;
 
+export const ASK_FOR_GUARD = 'Ask an admin of the cluster to run `kubectl dbops install --guard`.';
+
 export interface Guard {
   placement: WebhookPlacement;
   /** The agent's pod needs these before it starts. */
@@ -81,8 +83,7 @@ export async function mayWriteWebhook(kube: Kube, { placement, webhook }: Guard,
     if (!lacksRight(error)) throw error;
     const stored = (await kube.get('secrets', AUTHORITY_SECRET))?.data?.['tls.crt'];
     if (guarded && stored === Buffer.from(placement.authority).toString('base64')) return false;
-    const remedy = 'Ask an admin of the cluster to run `kubectl dbops install --guard`.';
-    throw new DbopsError('refused', `Nothing was installed: ${error.message}`, remedy);
+    throw new DbopsError('refused', `Nothing was installed: ${error.message}`, ASK_FOR_GUARD);
   }
   const message =
     'This cluster ignores matchConditions, so a dead agent would block every StatefulSet of the namespace.';

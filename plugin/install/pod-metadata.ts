@@ -1,5 +1,6 @@
 // `install --pod-label` and `--pod-annotation`. They are checked here, since --dry-run asks no server.
 import { DbopsError } from '../../shared/errors.js';
+import { POD_NAME_LABEL } from '../../shared/pods.js';
 import { LABELS } from './access.js';
 import { parsePairs } from './settings.js';
 
@@ -9,7 +10,7 @@ const NAME = /^[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?$/;
 const PREFIX = /^(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
 const NAME_RULE = 'at most 63 letters, digits, "-", "_" and ".", with a letter or digit at each end';
 /** Controllers find their pods by these. */
-const RESERVED = [...Object.keys(LABELS), 'pod-template-hash', 'statefulset.kubernetes.io/pod-name'];
+const RESERVED = [...Object.keys(LABELS), 'pod-template-hash', POD_NAME_LABEL];
 
 function checkKey(flag: string, key: string): void {
   const [name = '', prefix, ...more] = key.split('/').reverse();

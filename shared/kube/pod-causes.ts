@@ -32,6 +32,9 @@ export const because = (reason: string | undefined, message: string | undefined)
 export const quote = (event: ClusterEvent | undefined): string | undefined =>
   event && because(event.reason, event.message);
 
+/** A probe that prints nothing leaves a colon at the end. */
+const messageOnly = ({ message }: ClusterEvent): string => because(undefined, message).replace(/:$/, '');
+
 const conditionOf = ({ status }: Pod, type: string): PodCondition | undefined =>
   status?.conditions?.find((condition) => condition.type === type);
 
@@ -75,7 +78,7 @@ function whyContainerNotReady(pod: Pod, container: ContainerStatus, events: Clus
   const probe = events.findLast(
     (event) => event.container === name && event.at >= since && /^(Readiness|Startup) probe/.test(event.message),
   );
-  if (probe) return { container: name, reason: because(undefined, probe.message).replace(/:$/, '') };
+  if (probe) return { container: name, reason: messageOnly(probe) };
   const isInit = pod.status?.initContainerStatuses?.includes(container);
   return { container: name, reason: isInit ? 'initialising' : 'its readiness probe has not passed' };
 }
@@ -143,5 +146,5 @@ export function whyKilled({ name, state, lastState }: ContainerStatus, events: C
   const cause = inThatLife.findLast(
     ({ reason, message }) => reason === 'FailedPostStartHook' || /^(Liveness|Startup) probe/.test(message),
   );
-  return cause && because(undefined, cause.message).replace(/:$/, '');
+  return cause && messageOnly(cause);
 }

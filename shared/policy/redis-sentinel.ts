@@ -1,9 +1,5 @@
 import * as z from 'zod';
-import { engineCommon, loginPolicy, port, previousPassword, secretKey, tlsOrNot } from './values.js';
-
-const labels = z
-  .record(z.string(), z.string())
-  .refine((selector) => Object.keys(selector).length > 0, 'must name at least one label');
+import { engineCommon, loginPolicy, podSelector, port, previousPassword, secretKey, tlsOrNot } from './values.js';
 
 /** The commands that Sentinel or dbops sends to a server. */
 export const RENAMEABLE = [
@@ -24,13 +20,13 @@ export const redisSentinelPolicy = z.strictObject({
   port: port.optional(),
   auth: loginPolicy.optional(),
   tls: tlsOrNot.optional().describe('For the servers and the Sentinels alike.'),
-  selector: labels.optional().describe('Labels of server pods outside this StatefulSet, in this namespace.'),
+  selector: podSelector.optional().describe('Labels of server pods outside this StatefulSet, in this namespace.'),
   sentinel: z
     .strictObject({
       port: port.optional(),
       auth: loginPolicy.optional(),
       previousPassword: previousPassword.describe("The Sentinels' old password, if it was not the servers'."),
-      selector: labels.optional().describe('Labels of Sentinel pods outside this StatefulSet, in this namespace.'),
+      selector: podSelector.optional().describe('Labels of Sentinel pods outside this StatefulSet, in this namespace.'),
     })
     .optional(),
   masterName: z.string().min(1).optional().describe('Needed only if the Sentinels monitor several groups.'),

@@ -14,12 +14,13 @@ export const previousPassword = secretKey
   .optional()
   .describe('While a password is rotated: the old one, for the pods that refuse the new one.');
 
+export const podSelector = z
+  .record(z.string(), z.string())
+  .refine((labels) => Object.keys(labels).length > 0, 'must name at least one label');
+
 /** Keys that every proxy has. */
 export const proxyCommon = {
-  selector: z
-    .record(z.string(), z.string())
-    .refine((labels) => Object.keys(labels).length > 0, 'must name at least one label')
-    .describe('Labels of the proxy pods, in this namespace.'),
+  selector: podSelector.describe('Labels of the proxy pods, in this namespace.'),
   routes: z
     .enum(['all', 'leader', 'followers'])
     .default('all')

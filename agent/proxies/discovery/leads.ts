@@ -1,5 +1,5 @@
 import { addressesOf, canonicalAddress } from '../../../shared/addresses.js';
-import type { Objects, Pod, StatefulSet } from '../../../shared/kube/api.js';
+import type { Pod, Service, StatefulSet } from '../../../shared/kube/api.js';
 import { podServices } from '../../../shared/pod-services.js';
 import { isKeptByDatabase, selectsAny } from '../../../shared/set-services.js';
 import { nameOf, podNames } from '../../../shared/statefulset.js';
@@ -11,7 +11,7 @@ export interface SetAndServices {
   namespace: string;
   set: StatefulSet;
   pods: Pod[];
-  services: Objects['services'][];
+  services: Service[];
 }
 
 /** `through` are the pods of proxies that are known to lead to the set. No name is looked up. */
