@@ -1,4 +1,5 @@
 // Works out how to connect to a database from its policy, and from what its container's spec has shown.
+import { posix } from 'node:path';
 import { DbopsError } from '../../shared/errors.js';
 import type { LoginPolicy, SecretKey, TlsPolicy } from '../../shared/policy/values.js';
 import { nameOf } from '../../shared/statefulset.js';
@@ -63,6 +64,10 @@ export const downgradeRule = (
 /** The first of these texts that is a port's number. */
 export const portIn = (...texts: (string | undefined)[]): number | undefined =>
   texts.map(Number).find((port) => Number.isInteger(port) && port > 0 && port < 65536);
+
+/** A TLS Secret that is mounted whole has its CA beside the certificate. */
+export const caBeside = (certFile: string | undefined): string | undefined =>
+  certFile && posix.join(posix.dirname(certFile), 'ca.crt');
 
 /** The last value of `key` in a file of `key = value` lines. */
 export const settingIn = (text: string | undefined, key: string): string | undefined =>

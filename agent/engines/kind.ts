@@ -1,8 +1,7 @@
 import type { StatefulSet } from '../../shared/kube/api.js';
 import type { EnginePolicy } from '../../shared/policy/engine.js';
 import type { Access } from '../cluster/access.js';
-import type { ScaleObstacle } from '../core/model/topology.js';
-import type { ClientHabits, Recognition } from './recognition.js';
+import type { Recognition } from './recognition.js';
 import type { ContainerSpec } from '../cluster/container-spec.js';
 import type { Signs } from './spec/signs.js';
 
@@ -33,16 +32,12 @@ export const noDatabase = (found: string): Found & { type: 'none' } => ({
 export const NOT_RECOGNISED = noDatabase('no database is recognised');
 
 /** An entry of the table of engines. It is always loaded, so `open` imports the engine and its driver on demand. */
-export interface EngineKind<T extends EngineType> {
+export interface EngineKind<T extends EngineType> extends Pick<
+  Recognition,
+  'clients' | 'optional' | 'cannotScale' | 'cannotShrink'
+> {
   /** Absent if `engine: auto` never picks it. */
   signs?: Signs;
-  clients?: ClientHabits;
-  /** Unless a policy names this engine, a set whose database cannot be asked rolls on readiness alone. */
-  optional?: boolean;
-  /** Why its engine has no `membership`. */
-  cannotScale?: ScaleObstacle;
-  /** Why its engine's `membership` only adds members. */
-  cannotShrink?: ScaleObstacle;
   /** Where two engines share their signs: the other one, if it is what this container runs. */
   relative?(spec: ContainerSpec): Promise<EngineType | undefined>;
   recognise(candidate: Candidate<T>): Found | Promise<Found>;

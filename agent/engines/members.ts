@@ -25,6 +25,10 @@ export const copying = (detail: string): MemberHealth => ({
 export const lagIn = (unit: NonNullable<Member['lag']>['unit'], amount: number | undefined): Member['lag'] =>
   amount === undefined ? undefined : { amount: Math.max(0, amount), unit };
 
+/** Joins those that apply. Undefined if none does. */
+export const joinClauses = (clauses: (string | false | undefined)[]): string | undefined =>
+  clauses.filter(Boolean).join('; ') || undefined;
+
 export type Candidacy = Pick<Member, 'canLead' | 'whyNotLead' | 'neverLeads'>;
 
 export const CAN_LEAD: Candidacy = { canLead: true };

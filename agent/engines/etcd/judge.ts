@@ -1,4 +1,13 @@
-import { lagging, lagIn, majority, neverLeads, NO_POD, leaderConflict, type MemberProblem } from '../members.js';
+import {
+  joinClauses,
+  lagging,
+  lagIn,
+  majority,
+  neverLeads,
+  NO_POD,
+  leaderConflict,
+  type MemberProblem,
+} from '../members.js';
 import { electing, type Member, type Topology } from '../../core/model/topology.js';
 import type { EtcdMember, EtcdStatus } from './gateway.js';
 
@@ -105,6 +114,6 @@ export function judge(answers: Answers, listed: PlacedMember[], clusterId: strin
     clusterId: `etcd-${hex(clusterId)}`,
     members: [...members, ...unlisted],
     groups: [electing(majority('voters', voters), members)],
-    conflict: [...conflicts, leaderConflict(claimants, 'lead')].filter(Boolean).join('; ') || undefined,
+    conflict: joinClauses([...conflicts, leaderConflict(claimants, 'lead')]),
   };
 }

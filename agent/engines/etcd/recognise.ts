@@ -1,4 +1,3 @@
-import { posix } from 'node:path';
 import { parseDocument } from 'yaml';
 import { DbopsError } from '../../../shared/errors.js';
 import type { Endpoint } from '../../../shared/protocol/survey.js';
@@ -6,6 +5,7 @@ import { nameOf } from '../../../shared/statefulset.js';
 import { commandLine } from '../../../shared/pods.js';
 import { passwordLogin } from '../../net/login.js';
 import { tlsFrom, type Tls } from '../../net/tls.js';
+import { caBeside } from '../connection.js';
 import { noDatabase, type EngineKind, type Candidate } from '../kind.js';
 import type { ContainerSpec } from '../../cluster/container-spec.js';
 import { fromPolicy, secretsOf } from '../../cluster/credential.js';
@@ -74,9 +74,12 @@ function clientUrl(setting: Setting): { port?: number; secure: boolean } | undef
   return { port: port ? Number(port) : undefined, secure: url.startsWith('https') };
 }
 
+/** A flag with no value is on. */
+const isOn = (value = 'false'): boolean => /^(true|1|)$/.test(value);
+
 /** etcd asks for a client certificate as soon as it trusts a CA. */
 const asksForCertificate = (setting: Setting): boolean =>
-  Boolean(setting('trusted-ca-file')) || /^(true|1|)$/.test(setting('client-cert-auth') ?? 'false');
+  Boolean(setting('trusted-ca-file')) || isOn(setting('client-cert-auth'));
 
 function tlsReferences(spec: ContainerSpec, setting: Setting): Endpoint['tls'] {
   const from = (path?: string) => spec.file(path)?.from;
@@ -85,10 +88,7 @@ function tlsReferences(spec: ContainerSpec, setting: Setting): Endpoint['tls'] {
   const ofEtcdctl = { cert: from(spec.env('ETCDCTL_CERT')), key: from(spec.env('ETCDCTL_KEY')) };
   return {
     ...own,
-    ca:
-      from(setting('trusted-ca-file')) ??
-      from(spec.env('ETCDCTL_CACERT')) ??
-      from(certFile && posix.join(posix.dirname(certFile), 'ca.crt')),
+    ca: from(setting('trusted-ca-file')) ?? from(spec.env('ETCDCTL_CACERT')) ?? from(caBeside(certFile)),
     client: asksForCertificate(setting) ? (ofEtcdctl.cert ? ofEtcdctl : own) : undefined,
   };
 }
@@ -97,11 +97,10 @@ function tlsOf({ set, spec, policy, access }: Candidate<'etcd'>, setting: Settin
   const given = policy.tls || {};
   const file = (path?: string) => spec.file(path);
   const [certFile, caFile] = [setting('cert-file'), setting('trusted-ca-file')];
-  if (!certFile && !given.ca && /^(true|1|)$/.test(setting('auto-tls') ?? 'false')) {
+  if (!certFile && !given.ca && isOn(setting('auto-tls'))) {
     throw autoTlsRefusal(nameOf(set), spec);
   }
-  const ca =
-    file(spec.env('ETCDCTL_CACERT')) ?? file(caFile) ?? file(certFile && posix.join(posix.dirname(certFile), 'ca.crt'));
+  const ca = file(spec.env('ETCDCTL_CACERT')) ?? file(caFile) ?? file(caBeside(certFile));
   const mutual = asksForCertificate(setting);
   const pair = [
     { cert: file(spec.env('ETCDCTL_CERT')), key: file(spec.env('ETCDCTL_KEY')) },

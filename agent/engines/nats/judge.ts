@@ -1,6 +1,6 @@
 import { seatsOf, type Group, type Member, type Seat, type Topology } from '../../core/model/topology.js';
 import { answersIn, groupBy, nobodyAnswers, silentMember, someOf, type Asked } from '../ask-pods.js';
-import { HEALTHY, lagging, lagIn, majorityOf } from '../members.js';
+import { HEALTHY, joinClauses, lagging, lagIn, majorityOf } from '../members.js';
 import type { RaftView, RaftReplica, NatsServer } from './monitor.js';
 
 /** Under load, `current` is false whenever an entry is on its way. */
@@ -92,7 +92,7 @@ export function judge(
       lag: lags.length > 0 ? lagIn('entries', Math.max(...lags)) : undefined,
       ...(detail ? lagging(detail) : HEALTHY),
       canLead: !detail,
-      note: notes.filter(Boolean).join('; ') || undefined,
+      note: joinClauses(notes),
     };
   });
   // Servers without JetStream share no state.

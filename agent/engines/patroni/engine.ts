@@ -7,7 +7,7 @@ import type { Access } from '../../cluster/access.js';
 import { isAt, Unreachable } from '../../net/reach.js';
 import type { Engine, Subject } from '../../core/model/engine.js';
 import type { Topology } from '../../core/model/topology.js';
-import { podIn } from '../ask-pods.js';
+import { podIn, unobserved } from '../ask-pods.js';
 import { followingPods } from '../following-pods.js';
 import type { PolicyOf } from '../kind.js';
 import { whyListIsUnreliable, NO_POD, problemOf } from '../members.js';
@@ -54,7 +54,7 @@ export class PatroniEngine implements Engine {
         limits: limitsOf(seen.members, survey.settings, subject.set, this.endpoint.usesRaft === true),
       };
     } catch (error) {
-      return { members: [], groups: [], error: messageOf(error) };
+      return unobserved(messageOf(error));
     }
   }
 

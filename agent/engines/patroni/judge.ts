@@ -1,5 +1,5 @@
 import { electing, seatsOf, type Group, type Member, type Topology } from '../../core/model/topology.js';
-import { copying, HEALTHY, keepingPossibleLeader, lagging, lagIn, leaderConflict } from '../members.js';
+import { copying, HEALTHY, joinClauses, keepingPossibleLeader, lagging, lagIn, leaderConflict } from '../members.js';
 import { isLeading } from './answers.js';
 import { isStreaming, lagOf, noFailoverTag, upstreamOf, type PatroniNode, type PatroniSurvey } from './node.js';
 import { candidacyOf, isSynchronous, needsSynchronous, whyBehindByDesign, whyNeverSynchronous } from './succession.js';
@@ -22,7 +22,7 @@ export function judge(survey: PatroniSurvey, maxLagBytes: number): Topology {
     const judged = judgeNode(node, lockHolder, survey, maxLagBytes);
     const candidacy = judged.role === 'follower' ? candidacyOf(node, lockHolder, survey) : { canLead: false };
     const canLead = candidacy.canLead && judged.health === 'healthy';
-    const note = [judged.note, pendingRestart(node)].filter(Boolean).join('; ') || undefined;
+    const note = joinClauses([judged.note, pendingRestart(node)]);
     const follows = judged.role === 'follower' && lockHolder && !isFromOtherCluster(node, lockHolder);
     const lag = follows ? lagIn('bytes', lagOf(node, lockHolder)) : undefined;
     return { name: node.name, pod: node.pod, ...judged, ...candidacy, canLead, note, lag, version: versionOf(node) };

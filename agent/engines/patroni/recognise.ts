@@ -1,9 +1,9 @@
-import { posix } from 'node:path';
 import { DbopsError } from '../../../shared/errors.js';
 import { port as portNumber } from '../../../shared/policy/values.js';
 import { nameOf } from '../../../shared/statefulset.js';
 import { passwordLogin } from '../../net/login.js';
 import { tlsFrom, type Tls } from '../../net/tls.js';
+import { caBeside } from '../connection.js';
 import type { EngineKind, Candidate } from '../kind.js';
 import type { ContainerSpec } from '../../cluster/container-spec.js';
 import { firstOf, fromPolicy, secretsOf } from '../../cluster/credential.js';
@@ -90,7 +90,7 @@ function findTls({ spec, policy, access }: Candidate<'patroni'>, { restapi, ctl 
   const file = (...paths: (string | undefined)[]) => firstOf(...paths.map((path) => spec.file(path)));
   const ca =
     file(spec.env('PATRONI_CTL_CACERT'), ctl?.cacert, spec.env('PATRONI_RESTAPI_CAFILE'), restapi?.cafile) ??
-    firstOf(spec.credential('SSL_RESTAPI_CA'), file(certfile && posix.join(posix.dirname(certfile), 'ca.crt')));
+    firstOf(spec.credential('SSL_RESTAPI_CA'), file(caBeside(certfile)));
   // Patroni checks any certificate that it is shown, so none is sent unless it asks.
   const asks = /^(optional|required)$/.test(spec.env('PATRONI_RESTAPI_VERIFY_CLIENT') ?? restapi?.verify_client ?? '');
   const keyfile = spec.env('PATRONI_RESTAPI_KEYFILE') ?? restapi?.keyfile ?? spec.env('SSL_RESTAPI_PRIVATE_KEY_FILE');

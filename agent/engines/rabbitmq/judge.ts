@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { setOfPod } from '../../core/model/observation.js';
 import type { Group, Member, Topology } from '../../core/model/topology.js';
 import { answersIn, groupBy, silentMember, someOf, type Asked } from '../ask-pods.js';
-import { HEALTHY, lagging, majority, majorityOf, type MemberHealth } from '../members.js';
+import { HEALTHY, joinClauses, lagging, majority, majorityOf, type MemberHealth } from '../members.js';
 
 const text = z.string().max(600);
 
@@ -70,7 +70,7 @@ function noteOn(node: RabbitNode, queues: Queue[]): string | undefined {
     node.mem_alarm && 'its memory alarm blocks publishers',
     node.disk_free_alarm && 'its disk alarm blocks publishers',
   ];
-  return notes.filter(Boolean).join('; ') || undefined;
+  return joinClauses(notes);
 }
 
 interface RabbitSurvey {

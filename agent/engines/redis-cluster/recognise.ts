@@ -1,9 +1,7 @@
-import { commandLine } from '../../../shared/pods.js';
 import { connectionOf, downgradeRule } from '../connection.js';
 import { NOT_RECOGNISED, type EngineKind } from '../kind.js';
 import { readLayout } from '../redis/layout.js';
-import { signs } from '../redis/recognise.js';
-import { imageName } from '../spec/signs.js';
+import { DEFAULT_MAX_LAG_BYTES, productOf, signs } from '../redis/recognise.js';
 
 /** The releases that brought a new snapshot format. */
 const FORMATS = { Redis: ['7.0', '7.2', '7.4'], Valkey: ['9.0'] };
@@ -30,9 +28,9 @@ export const redisCluster: EngineKind<'redis-cluster'> = {
     const { spec, policy, access, auto } = candidate;
     const { port = 6379, password, tls, clustered } = await readLayout('server', spec);
     if (auto && !clustered) return NOT_RECOGNISED;
-    const product = /valkey/.test(imageName(spec.container) + commandLine(spec.container)) ? 'Valkey' : 'Redis';
+    const product = productOf(spec.container);
     const { connection, found } = connectionOf(candidate, `${product} Cluster`, { port, password, tls });
-    const maxLagBytes = policy.maxLagBytes ?? 1024 * 1024;
+    const maxLagBytes = policy.maxLagBytes ?? DEFAULT_MAX_LAG_BYTES;
     return {
       ...found,
       downgrades: downgradeRule(candidate, product, FORMATS[product]),

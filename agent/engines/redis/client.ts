@@ -25,6 +25,12 @@ export class RedisErrorReply extends Error {
   }
 }
 
+/** For `.catch`: an error reply is returned like any other, and a broken connection still throws. */
+export function keepErrorReply(error: unknown): RedisErrorReply {
+  if (error instanceof RedisErrorReply) return error;
+  throw error;
+}
+
 /** A single connection, on which ioredis sends nothing of its own and no command twice or late. */
 const PLAIN_CONNECTION = {
   lazyConnect: true,
@@ -118,10 +124,7 @@ export class RedisLink implements Link {
   /** Sentinels often have no password although the servers do, so it is sent only where it is wanted. */
   private async logIn(): Promise<void> {
     const { username, password } = this.keys;
-    const keepErrorReply = (error: unknown): RedisErrorReply => {
-      if (error instanceof RedisErrorReply) return error;
-      throw error;
-    };
+
     const ping = await this.call('PING').catch(keepErrorReply);
     if (username === undefined && !(ping instanceof RedisErrorReply && ping.code === 'NOAUTH')) return;
     if (password === undefined) throw refusedAt(this.pod, this.port, this.keys);

@@ -2,7 +2,7 @@
  * Finds the commands of a hand-over that a server would refuse. Sentinel promotes a replica with one transaction and
  * ignores the answer, so a single renamed or denied command lets it accept a failover that never happens.
  */
-import { RedisErrorReply, type RedisLink } from './client.js';
+import { keepErrorReply, RedisErrorReply, type RedisLink } from './client.js';
 
 export interface Refusals {
   /** Why Sentinel could not promote it, with the remedy. */
@@ -31,10 +31,7 @@ type Verdicts = Partial<Record<Name, Verdict>>;
 const IN_PROMOTION = ['SLAVEOF', 'CONFIG REWRITE', 'CLIENT KILL', 'EXEC'] as const;
 
 async function replyTo(link: RedisLink, [name, ...args]: Command): Promise<unknown> {
-  return link.call(name, ...args).catch((error: unknown) => {
-    if (error instanceof RedisErrorReply) return error;
-    throw error;
-  });
+  return link.call(name, ...args).catch(keepErrorReply);
 }
 
 const verdictOn = (reply: unknown): Verdict =>

@@ -1,8 +1,10 @@
 import { urlHost } from '../../../shared/addresses.js';
 import type { NoAnswer } from '../answer.js';
+import type { Asked } from '../ask-pods.js';
 import { electing, type Group, type Member, type Topology } from '../../core/model/topology.js';
 import {
   copying,
+  majorityOf,
   whyListIsUnreliable,
   HEALTHY,
   keepingPossibleLeader,
@@ -18,7 +20,6 @@ import { candidacyOf, noteOn, sourcesOfHidden } from './standing.js';
 import {
   answered,
   type Answered,
-  type PodAnswer,
   type Sentinel,
   type SentinelView,
   type RedisServer,
@@ -129,10 +130,7 @@ function podHealth(
   };
 }
 
-function healthByPod<T>(
-  answers: PodAnswer<T>[],
-  judgeOne: (one: Answered<T>) => MemberHealth,
-): Map<string, MemberHealth> {
+function healthByPod<T>(answers: Asked<T>[], judgeOne: (one: Answered<T>) => MemberHealth): Map<string, MemberHealth> {
   return new Map(
     answers.map(({ name, pod, answer }): [string, MemberHealth] => {
       if (!pod || pod.metadata?.deletionTimestamp) return [name, pod ? TERMINATING : NO_POD];
@@ -142,7 +140,7 @@ function healthByPod<T>(
   );
 }
 
-function whyNoAnswer(what: string, answers: PodAnswer<unknown>[]): string {
+function whyNoAnswer(what: string, answers: Asked<unknown>[]): string {
   const failure = answers.map(({ answer }) => answer).find((answer): answer is NoAnswer => !answer.ok);
   return failure ? `no ${what} could be asked: ${failure.detail}` : `no ${what} pod matches the policy's selector`;
 }
@@ -224,7 +222,7 @@ function sentinelQuorum(judged: Map<string, MemberHealth>, sentinels: Sentinel[]
       up: isReachable(peer) && judged.size === sentinels.length,
     })),
   ];
-  const need = Math.max(Math.floor(seats.length / 2) + 1, ...sentinels.map(({ group }) => group.quorum));
+  const need = Math.max(majorityOf(seats.length), ...sentinels.map(({ group }) => group.quorum));
   return { name: 'Sentinels', need, seats };
 }
 

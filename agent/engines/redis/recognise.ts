@@ -22,6 +22,11 @@ export const signs: Signs = {
   ports: [6379, 26379],
 };
 
+export const DEFAULT_MAX_LAG_BYTES = 1024 * 1024;
+
+export const productOf = (container: Container): 'Redis' | 'Valkey' =>
+  /valkey/.test(imageName(container) + commandLine(container)) ? 'Valkey' : 'Redis';
+
 const isSentinel = (container: Container): boolean =>
   /(^|-)sentinel$/.test(container.name) ||
   /-sentinel$/.test(imageName(container)) ||
@@ -114,12 +119,12 @@ export const redisSentinel: EngineKind<'redis-sentinel'> = {
       servers,
       sentinels,
       masterName: policy.masterName ?? sentinelLayout?.masterName,
-      maxLagBytes: policy.maxLagBytes ?? 1024 * 1024,
+      maxLagBytes: policy.maxLagBytes ?? DEFAULT_MAX_LAG_BYTES,
     };
     const main = server ?? spec.container;
-    const product = /valkey/.test(imageName(main) + commandLine(main)) ? 'Valkey' : 'Redis';
+
     return {
-      found: `${product} ${describe(servers)}, with Sentinel ${describe(sentinels)}`,
+      found: `${productOf(main)} ${describe(servers)}, with Sentinel ${describe(sentinels)}`,
       needs: {
         secrets: secretsOf(...[servers, sentinels].flatMap(credentialsOf), ...Object.values(renames)),
         exec: false,

@@ -5,10 +5,11 @@ import type { Subject } from '../../core/model/engine.js';
 import { describeMember, setOfPod } from '../../core/model/observation.js';
 import type { CountLimit } from '../../core/model/topology.js';
 import { isAt } from '../../net/reach.js';
+import type { Asked } from '../ask-pods.js';
 import { until } from '../until.js';
 import { judge } from './members.js';
 import { answersPings, SILENCE_MS, type Peer } from './replies.js';
-import { answered, type PodAnswer, type RedisClients, type RedisSurvey, type Sentinel } from './survey.js';
+import { answered, type RedisClients, type RedisSurvey, type Sentinel } from './survey.js';
 
 /** The replicas and Sentinels that each Sentinel lists, and that are none of those which have answered. */
 function strangersIn({ servers, sentinels }: RedisSurvey): { sentinel: Sentinel; entry: Peer }[] {
@@ -55,7 +56,7 @@ export async function resetNextSentinel(clients: RedisClients, subject: Subject,
 export function limitsOf(survey: RedisSurvey, { set }: Subject): CountLimit[] {
   const isOwn = ({ name }: { name: string }): boolean => setOfPod(name) === nameOf(set);
   /** The replicas that the set needs for there to be `total` of these. */
-  const shareOf = (total: number, all: PodAnswer<unknown>[]): number =>
+  const shareOf = (total: number, all: Asked<unknown>[]): number =>
     all.some(isOwn) ? total - all.filter((one) => !isOwn(one)).length : 0;
   const [servers, sentinels] = [answered(survey.servers), answered(survey.sentinels)];
   const limits: CountLimit[] = [];

@@ -1,7 +1,7 @@
 // What is true of a server apart from its health: whether it may lead, and what else it reports.
 import { sameAddress } from '../../../shared/addresses.js';
 import { isAt } from '../../net/reach.js';
-import { CAN_LEAD, neverLeads, type Candidacy } from '../members.js';
+import { CAN_LEAD, joinClauses, neverLeads, type Candidacy } from '../members.js';
 import { failedSave } from './replies.js';
 import type { RedisServer, Sentinel } from './survey.js';
 
@@ -44,5 +44,5 @@ export function noteOn({ info, misconf }: RedisServer, source?: string): string 
     !misconf && failedSave(info) && `it has failed to write ${failedSave(info)}`,
     source && `it replicates from ${source}, so it is not counted as a copy`,
   ];
-  return notes.filter(Boolean).join('; ') || undefined;
+  return joinClauses(notes);
 }

@@ -3,7 +3,8 @@ import { nameOf, podNames, selects } from '../../../shared/statefulset.js';
 import type { Access } from '../../cluster/access.js';
 import { Links } from '../../net/links.js';
 import { hasEnded, Unreachable } from '../../net/reach.js';
-import { absent, answerOf, type Answer } from '../answer.js';
+import { absent, answerOf } from '../answer.js';
+import { answersIn, type Asked } from '../ask-pods.js';
 import type { Subject } from '../../core/model/engine.js';
 import { NO_POD } from '../members.js';
 import { RedisErrorReply, RedisLink } from './client.js';
@@ -32,24 +33,17 @@ export interface SentinelView {
   peers: Peer[];
 }
 
-/** `pod` is absent while the StatefulSet has yet to create it. */
-export interface PodAnswer<T> {
-  name: string;
-  pod?: Pod;
-  answer: Answer<T>;
-}
-
 export interface RedisSurvey {
-  servers: PodAnswer<ServerView>[];
-  sentinels: PodAnswer<SentinelView>[];
+  servers: Asked<ServerView>[];
+  sentinels: Asked<SentinelView>[];
 }
 
 export type Answered<T> = T & { name: string; pod: Pod };
 export type RedisServer = Answered<ServerView>;
 export type Sentinel = Answered<SentinelView>;
 
-export const answered = <T>(answers: PodAnswer<T>[]): Answered<T>[] =>
-  answers.flatMap(({ name, pod, answer }) => (pod && answer.ok ? [{ ...answer.value, name, pod }] : []));
+export const answered = <T>(answers: Asked<T>[]): Answered<T>[] =>
+  answersIn(answers).map(({ name, pod, value }) => ({ ...value, name, pod }));
 
 const REFUSALS_RECHECK_MS = 10_000;
 
@@ -134,7 +128,7 @@ export class RedisClients {
     const pods = [...podsRunning(subject, this.settings[part], this.access)];
     this.links[part].keep(pods.flatMap(([, pod]) => pod ?? []));
     return Promise.all(
-      pods.map(async ([name, pod]): Promise<PodAnswer<T>> => {
+      pods.map(async ([name, pod]): Promise<Asked<T>> => {
         return { name, pod, answer: pod ? await answerOf(ask(pod)) : absent(NO_POD.detail) };
       }),
     );

@@ -1,11 +1,12 @@
 import type { Subject } from '../../core/model/engine.js';
+import type { Asked } from '../ask-pods.js';
 import { until } from '../until.js';
 import { RedisErrorReply, type RedisLink } from './client.js';
 import { follow } from './commands.js';
 import { disconnectClients } from './disconnect.js';
 import { readWriteRule, restoreSettings } from './temporary-settings.js';
 import { failingOver, listsAsReplica } from './members.js';
-import { answered, type RedisClients, type PodAnswer, type RedisServer, type RedisSurvey } from './survey.js';
+import { answered, type RedisClients, type RedisServer, type RedisSurvey } from './survey.js';
 
 /** How long Sentinel may take to promote a replica. */
 export const PROMOTION_MS = 8000;
@@ -44,7 +45,7 @@ export async function tidy(clients: RedisClients, subject: Subject, timeoutMs = 
 /**
  * It gave no answer, but may still be running. A pod that is not Ready does not count, or a fence could stay for ever.
  */
-const isSilent = ({ pod, answer }: PodAnswer<unknown>): boolean =>
+const isSilent = ({ pod, answer }: Asked<unknown>): boolean =>
   !answer.ok &&
   answer.health === 'unknown' &&
   !pod?.status?.conditions?.some(({ type, status }) => type === 'Ready' && status !== 'True');
