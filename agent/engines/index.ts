@@ -19,7 +19,7 @@ import { redisCluster } from './redis-cluster/recognise.js';
 import { redisSentinel } from './redis/recognise.js';
 import { patroni } from './patroni/recognise.js';
 import { ContainerSpec } from '../cluster/container-spec.js';
-import { bestContainer, isExporter, score } from './spec/signs.js';
+import { bestContainer, isExporter, score } from './signs.js';
 import { zookeeper } from './zookeeper/recognise.js';
 
 const KINDS: { [T in EngineType]: EngineKind<T> } = {

@@ -3,7 +3,7 @@ import type { EnginePolicy } from '../../shared/policy/engine.js';
 import type { Access } from '../cluster/access.js';
 import type { Recognition } from './recognition.js';
 import type { ContainerSpec } from '../cluster/container-spec.js';
-import type { Signs } from './spec/signs.js';
+import type { Signs } from './signs.js';
 
 export type EngineType = Exclude<EnginePolicy['type'], 'auto' | 'none'>;
 export type PolicyOf<T extends EngineType> = Extract<EnginePolicy, { type: T }>;

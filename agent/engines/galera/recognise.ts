@@ -5,7 +5,7 @@ import { firstOf, literal } from '../../cluster/credential.js';
 import { blocker } from '../../core/safety/checks.js';
 import { connectionOf, downgradeRule, portIn, settingIn } from '../connection.js';
 import { NOT_RECOGNISED, type EngineKind } from '../kind.js';
-import { imageName } from '../spec/signs.js';
+import { imageName } from '../signs.js';
 import { limitsOf } from './limits.js';
 
 const VARIABLES = /^(MARIADB_GALERA_\w+|XTRABACKUP_PASSWORD|WSREP_\w+)$/;

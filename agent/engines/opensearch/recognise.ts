@@ -5,7 +5,7 @@ import { firstOf, literal } from '../../cluster/credential.js';
 import type { TlsFiles } from '../../net/tls.js';
 import { connectionOf, downgradeRule, portIn } from '../connection.js';
 import type { EngineKind } from '../kind.js';
-import { imageName } from '../spec/signs.js';
+import { imageName } from '../signs.js';
 
 type Setting = (key: string) => string | undefined;
 

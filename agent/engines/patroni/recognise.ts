@@ -7,7 +7,7 @@ import { caBeside } from '../connection.js';
 import type { EngineKind, Candidate } from '../kind.js';
 import type { ContainerSpec } from '../../cluster/container-spec.js';
 import { firstOf, fromPolicy, secretsOf } from '../../cluster/credential.js';
-import { probesOf } from '../spec/signs.js';
+import { probesOf } from '../signs.js';
 import { readConfiguration, type Configuration } from './configuration.js';
 import { endpointOf } from './endpoint.js';
 

@@ -3,7 +3,7 @@ import type { TlsFiles } from '../../net/tls.js';
 import type { ContainerSpec } from '../../cluster/container-spec.js';
 import type { Credential } from '../../cluster/credential.js';
 import { portIn } from '../connection.js';
-import { imageName } from '../spec/signs.js';
+import { imageName } from '../signs.js';
 
 /** What one container's flags, variables and mounted configuration say. */
 export interface Layout {

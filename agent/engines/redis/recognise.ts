@@ -9,7 +9,7 @@ import { tlsFrom, type Tls } from '../../net/tls.js';
 import { noDatabase, type EngineKind, type Candidate } from '../kind.js';
 import { ContainerSpec } from '../../cluster/container-spec.js';
 import { fromPolicy, secretKeyOf, secretsOf, type Credential } from '../../cluster/credential.js';
-import { bestContainer, imageName, type Signs } from '../spec/signs.js';
+import { bestContainer, imageName, type Signs } from '../signs.js';
 import { readLayout, type Layout } from './layout.js';
 import { findRenames } from './renames.js';
 import type { RoleSettings, RedisSettings } from './settings.js';

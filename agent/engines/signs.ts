@@ -1,5 +1,5 @@
-import type { Container } from '../../../shared/kube/api.js';
-import { baseName, commandLine } from '../../../shared/pods.js';
+import type { Container } from '../../shared/kube/api.js';
+import { baseName, commandLine } from '../../shared/pods.js';
 
 /** The signs by which a container is recognised as a database. Patterns must not have the `g` flag. */
 export interface Signs {
