@@ -15,7 +15,7 @@ export interface Connection {
   tls?: Tls;
 }
 
-interface InSpec {
+interface SpecConnection {
   port: number;
   username?: Credential;
   password?: Credential;
@@ -23,12 +23,12 @@ interface InSpec {
   tls?: TlsFiles;
 }
 
-type Given = Omit<Candidate<EngineType>, 'policy'> & {
+type ConnectionCandidate = Omit<Candidate<EngineType>, 'policy'> & {
   policy: { type: string; port?: number; auth?: LoginPolicy; previousPassword?: SecretKey; tls?: TlsPolicy | false };
 };
 
 /** The policy wins over `inSpec`. `found` has the fields of a `Recognition` that follow from the connection. */
-export function connectionOf({ set, policy, access }: Given, product: string, inSpec: InSpec) {
+export function connectionOf({ set, policy, access }: ConnectionCandidate, product: string, inSpec: SpecConnection) {
   const name = nameOf(set);
   const usesTls = policy.tls !== false && (policy.tls ?? inSpec.tls) !== undefined;
   if (usesTls && !policy.tls && !inSpec.tls?.ca) {
@@ -55,7 +55,7 @@ export function connectionOf({ set, policy, access }: Given, product: string, in
 }
 
 export const downgradeRule = (
-  { spec, policy }: Pick<Given, 'spec'> & { policy: { allowDowngrade?: boolean } },
+  { spec, policy }: Pick<ConnectionCandidate, 'spec'> & { policy: { allowDowngrade?: boolean } },
   product: string,
   changes: DowngradeRule['changes'],
 ): DowngradeRule | undefined =>

@@ -29,11 +29,12 @@ const statuses = (answers: Answers): { pod: string; status: EtcdStatus }[] =>
 /** The answers from the cluster that most pods are in. The leader of the latest term comes first, and learners last. */
 export function mainCluster(answers: Answers, lastSeen?: string): { pod: string; status: EtcdStatus }[] {
   const all = statuses(answers);
-  const of = (id?: string) => all.filter(({ status }) => status.header.cluster_id === id);
+  const inCluster = (id?: string) => all.filter(({ status }) => status.header.cluster_id === id);
   const ids = [lastSeen, ...all.map(({ status }) => status.header.cluster_id)];
   const rank = ({ status }: { status: EtcdStatus }) =>
     leads(status) ? Number(status.raftTerm) : status.isLearner ? -2 : -1;
-  return of(ids.sort((a, b) => of(b).length - of(a).length)[0]).sort((a, b) => rank(b) - rank(a));
+  const [largest] = ids.sort((a, b) => inCluster(b).length - inCluster(a).length);
+  return inCluster(largest).sort((a, b) => rank(b) - rank(a));
 }
 
 const ALARM_REMEDIES: Record<string, string> = {

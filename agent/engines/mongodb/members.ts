@@ -82,7 +82,7 @@ export function judge({ hellos, replicaSet, pods }: MongoSurvey, maxLagMs: numbe
   const head = (helloOf(primary?.podHello)?.lastWrite?.lastWriteDate ?? primary?.seen?.optimeDate)?.getTime();
 
   const judged = rows.map((row) => {
-    const state = problemOf(row) ?? lagOf(row, head, maxLagMs) ?? HEALTHY;
+    const state = stateProblemOf(row) ?? lagProblemOf(row, head, maxLagMs) ?? HEALTHY;
     const barred = whyNeverPrimary(row.setting);
     const candidacy = barred ? neverLeads(barred) : { canLead: state.health === 'healthy' };
     const note = delayOf(row.setting) > 0 ? `${barred}, so majority writes cannot count on it` : undefined;
@@ -160,7 +160,7 @@ function roleOf(setting: MemberConfig, podHello?: PodHello, seen?: MemberStatus,
   return setting.votes > 0 ? 'follower' : 'learner';
 }
 
-function problemOf({ pod, podHello, seen }: MemberFacts): MemberHealth | undefined {
+function stateProblemOf({ pod, podHello, seen }: MemberFacts): MemberHealth | undefined {
   if (pod !== undefined && !podHello) return NO_POD;
   if (podHello?.pod.metadata?.deletionTimestamp) return TERMINATING;
   // The agent may be kept out of another StatefulSet's pods. For those, the heartbeats are enough.
@@ -187,7 +187,7 @@ function msBehind({ setting, podHello, seen }: MemberFacts, head: number | undef
   return head - Math.max(...dates.map((date) => date?.getTime() ?? 0));
 }
 
-function lagOf(facts: MemberFacts, head: number | undefined, maxLagMs: number): MemberHealth | undefined {
+function lagProblemOf(facts: MemberFacts, head: number | undefined, maxLagMs: number): MemberHealth | undefined {
   const { setting, seen } = facts;
   const [delay, behind] = [delayOf(setting), msBehind(facts, head)];
   if (behind === undefined || behind <= maxLagMs + (delay && delay + NO_OP_MS)) return undefined;

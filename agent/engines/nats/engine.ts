@@ -14,11 +14,13 @@ const RIGHTS_MS = 1500;
 const STEP_DOWN_MS = 6000;
 /** How long a login's rights are cached. Each refused try is a line in the server's log. */
 const RIGHTS_AGE_MS = 60_000;
+/** A server that is slow or stopping says nothing of the login, so that is asked again sooner. */
+const RIGHTS_RETRY_MS = 6000;
 
 interface Account {
   links: Links<NatsLink>;
   rights?: Rights;
-  askedAt: number;
+  askAgainAt: number;
 }
 
 export class NatsEngine implements Engine {
@@ -35,7 +37,7 @@ export class NatsEngine implements Engine {
       links: new Links({ login, tls: settings.tls }, (pod, port, credentials) =>
         NatsLink.open(pod, port, { ...credentials, tls: this.wantsTls ? credentials.tls : undefined }),
       ),
-      askedAt: -Infinity,
+      askAgainAt: -Infinity,
     }));
   }
 
@@ -88,13 +90,13 @@ export class NatsEngine implements Engine {
 
   private async learnRights(pod: Pod, { wantsTls }: NatsServer): Promise<void> {
     this.wantsTls = wantsTls;
-    const due = this.accounts.filter(({ askedAt }) => performance.now() - askedAt > RIGHTS_AGE_MS);
+    const due = this.accounts.filter(({ askAgainAt }) => performance.now() > askAgainAt);
     await Promise.all(
       due.map(async (account) => {
         const answer = await answerOf(account.links.use(pod, this.settings.port, RIGHTS_MS, (link) => link.rights()));
-        // A server that is slow or stopping says nothing of the login, so that is asked again soon.
-        if (answer.ok || answer.loginRefused) account.rights = answer.ok ? answer.value : undefined;
-        account.askedAt = performance.now() - (answer.ok || answer.loginRefused ? 0 : RIGHTS_AGE_MS * 0.9);
+        const isConclusive = answer.ok || answer.loginRefused;
+        if (isConclusive) account.rights = answer.ok ? answer.value : undefined;
+        account.askAgainAt = performance.now() + (isConclusive ? RIGHTS_AGE_MS : RIGHTS_RETRY_MS);
       }),
     );
   }

@@ -50,7 +50,7 @@ const queueName = ({ vhost, name }: Queue): string => (vhost === '/' ? name : `$
 const isReplicated = ({ members = [] }: Queue): boolean => members.length > 1;
 
 /** The node's problem, if the cluster knows of one. */
-function problemOf({ running, being_drained }: RabbitNode): MemberHealth | undefined {
+function listedProblemOf({ running, being_drained }: RabbitNode): MemberHealth | undefined {
   if (!running) return { health: 'down', detail: 'the cluster does not see it running' };
   return being_drained ? { health: 'down', detail: 'it is in maintenance mode' } : undefined;
 }
@@ -108,7 +108,7 @@ export function judge(survey: RabbitSurvey): Topology {
     );
     // A drained node has stopped listening, so the cluster's word comes first.
     const health =
-      problemOf(node) ??
+      listedProblemOf(node) ??
       (own && !own.answer.ok ? { health: own.answer.health, detail: own.answer.detail } : undefined) ??
       (offline.length > 0 ? lagging(`its copy of queue ${someOf(offline.map(queueName))} is not online`) : HEALTHY);
     const version = own?.answer.ok ? own.answer.value.rabbitmq_version : undefined;

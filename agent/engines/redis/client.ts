@@ -55,10 +55,10 @@ export class RedisLink implements Link {
   private constructor(
     private readonly pod: Pod,
     private readonly port: number,
-    private readonly keys: LoginValues,
+    private readonly credentials: LoginValues,
     private readonly renames: Renames,
   ) {
-    this.client = new Redis({ ...PLAIN_CONNECTION, host: ipOf(pod), port, tls: keys.tls })
+    this.client = new Redis({ ...PLAIN_CONNECTION, host: ipOf(pod), port, tls: credentials.tls })
       .on('error', (error) => {
         // Once connected, an error with no code is the parser's, and may quote the reply.
         const fromParser = this.client.status !== 'connecting' && !('code' in error);
@@ -67,8 +67,14 @@ export class RedisLink implements Link {
       .on('close', () => this.close());
   }
 
-  static async open(this: void, pod: Pod, port: number, keys: LoginValues, renames: Renames = {}): Promise<RedisLink> {
-    const link = new RedisLink(pod, port, keys, renames);
+  static async open(
+    this: void,
+    pod: Pod,
+    port: number,
+    credentials: LoginValues,
+    renames: Renames = {},
+  ): Promise<RedisLink> {
+    const link = new RedisLink(pod, port, credentials, renames);
     const timer = setTimeout(() => link.fail(timedOut(pod, port, CONNECT_MS)), CONNECT_MS);
     try {
       await link.client.connect().catch(() => Promise.reject(link.fail(new Error(CLOSED))));
@@ -107,7 +113,7 @@ export class RedisLink implements Link {
     } catch (error) {
       if (!isErrorReply(error)) throw this.fail(new Error(CLOSED));
       const [code = ''] = error.message.split(' ', 1);
-      const reply = redact(error.message.replaceAll(name, command), this.keys.password);
+      const reply = redact(error.message.replaceAll(name, command), this.credentials.password);
       throw new RedisErrorReply(code, `${nameOf(this.pod)} refused ${command}: ${reply}`);
     }
   }
@@ -123,14 +129,14 @@ export class RedisLink implements Link {
 
   /** Sentinels often have no password although the servers do, so it is sent only where it is wanted. */
   private async logIn(): Promise<void> {
-    const { username, password } = this.keys;
+    const { username, password } = this.credentials;
 
     const ping = await this.call('PING').catch(keepErrorReply);
     if (username === undefined && !(ping instanceof RedisErrorReply && ping.code === 'NOAUTH')) return;
-    if (password === undefined) throw refusedAt(this.pod, this.port, this.keys);
+    if (password === undefined) throw refusedAt(this.pod, this.port, this.credentials);
     const reply = await this.call('AUTH', ...(username === undefined ? [] : [username]), password).catch(
       keepErrorReply,
     );
-    if (reply instanceof RedisErrorReply) throw refusedAt(this.pod, this.port, this.keys);
+    if (reply instanceof RedisErrorReply) throw refusedAt(this.pod, this.port, this.credentials);
   }
 }

@@ -49,8 +49,8 @@ async function probe(link: RedisLink): Promise<Verdicts> {
   }
   await Promise.all(
     Object.entries(PROBES).map(async ([name, command]) => {
-      const spoilt = begun !== 'OK' && TAKES_NO_ARGUMENT.includes(name);
-      verdicts[name as Name] = verdictOn(await replyTo(link, spoilt ? [...command, 'unwanted'] : command));
+      const needsBadArgument = begun !== 'OK' && TAKES_NO_ARGUMENT.includes(name);
+      verdicts[name as Name] = verdictOn(await replyTo(link, needsBadArgument ? [...command, 'unwanted'] : command));
     }),
   );
   return verdicts;

@@ -16,7 +16,7 @@ import {
   type MemberHealth,
 } from '../members.js';
 import { answersPings, bytesBehind, failedSave, isReachable, versionOf } from './replies.js';
-import { candidacyOf, noteOn, sourcesOfHidden } from './standing.js';
+import { candidacyOf, noteOn, chainedReplicas } from './standing.js';
 import {
   answered,
   type Answered,
@@ -46,7 +46,7 @@ export function judge(survey: RedisSurvey, maxLagBytes: number): Topology {
 
   const sentinelHealth = healthByPod(survey.sentinels, (one) => judgeSentinel(one, sentinels, primary));
   const healthySentinels = sentinels.filter(({ name }) => isUp(sentinelHealth.get(name)));
-  const chained = sourcesOfHidden(servers, sentinels);
+  const chained = chainedReplicas(servers, sentinels);
   const serverHealth = healthByPod(survey.servers, (one) =>
     judgeServer(one, primaries, chained.has(one.name) ? [] : healthySentinels, maxLagBytes),
   );
@@ -76,10 +76,14 @@ export function judge(survey: RedisSurvey, maxLagBytes: number): Topology {
     return { name, pod: name, role, ...health, ...candidacy, canLead, note, lag, version: versionOf(server.info) };
   });
 
-  const written = primary?.rule && primary.rule.lag > 0 ? primary.rule.replicas : 0;
+  const minReplicasToWrite = primary?.rule && primary.rule.lag > 0 ? primary.rule.replicas : 0;
   // A replica of a replica goes stale with its source, and does not count for min-replicas-to-write.
   const seats = seatsOf(serverHealth).filter(({ name }) => !chained.has(name));
-  const copies: Group = { name: 'data copies', need: Math.min(seats.length, 1 + Math.max(1, written)), seats };
+  const copies: Group = {
+    name: 'data copies',
+    need: Math.min(seats.length, 1 + Math.max(1, minReplicasToWrite)),
+    seats,
+  };
   const barred = servers.filter(({ info }) => info.role === 'slave' && info.slave_priority === 0);
   const possibleLeaders = seats.filter((seat) => !barred.some(({ name }) => name === seat.name));
   return {
@@ -151,9 +155,9 @@ const sees = (one: Sentinel, other: Sentinel): boolean =>
 function judgeSentinel(one: Sentinel, all: Sentinel[], primary: RedisServer | undefined): MemberHealth {
   if (one.tilt) return lagging('it is in TILT mode, and will not act for up to 30s');
   // For up to ten seconds after a switch, a Sentinel knows its new primary by address only.
-  const names = (id: string) =>
+  const takesForPrimary = (id: string) =>
     one.group.runid ? one.group.runid === id : isReachable(one.group) && !listsAsReplica(one, id);
-  if (primary && !names(primary.info.run_id)) {
+  if (primary && !takesForPrimary(primary.info.run_id)) {
     return lagging(
       `it has not confirmed ${primary.name} as primary; it monitors ${urlHost(one.group.ip)}:${one.group.port}`,
     );

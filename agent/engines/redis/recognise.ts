@@ -99,7 +99,7 @@ export const redisSentinel: EngineKind<'redis-sentinel'> = {
       own: server !== undefined,
       selector: policy.selector,
       port: policy.port ?? serverLayout?.port ?? 6379,
-      entry: {
+      credentials: {
         login: loginOf('servers', policy, serverPassword),
         tls: tlsOf(candidate, serverLayout, sentinelLayout),
       },
@@ -108,7 +108,7 @@ export const redisSentinel: EngineKind<'redis-sentinel'> = {
       own: sentinel !== undefined || !policy.sentinel?.selector,
       selector: policy.sentinel?.selector,
       port: policy.sentinel?.port ?? sentinelLayout?.port ?? 26379,
-      entry: {
+      credentials: {
         login: loginOf('sentinels', policy.sentinel, sentinelPassword),
         tls: tlsOf(candidate, sentinelLayout, serverLayout),
       },
@@ -126,11 +126,14 @@ export const redisSentinel: EngineKind<'redis-sentinel'> = {
     return {
       found: `${productOf(main)} ${describe(servers)}, with Sentinel ${describe(sentinels)}`,
       needs: {
-        secrets: secretsOf(...[servers, sentinels].flatMap(credentialsOf), ...Object.values(renames)),
+        secrets: secretsOf(
+          ...[servers, sentinels].flatMap(({ credentials: { login, tls } }) => [login, tls]),
+          ...Object.values(renames),
+        ),
         exec: false,
       },
       endpoint: servers.own ? endpointOf(servers, serverLayout, policy.auth, serverPassword) : undefined,
-      logins: [servers.entry.login, sentinels.entry.login],
+      logins: [servers.credentials.login, sentinels.credentials.login],
       listeners: [
         ...(servers.own ? [{ port: servers.port, container: main.name }] : []),
         ...(sentinels.own ? [{ port: sentinels.port, container: (sentinel ?? main).name }] : []),
@@ -141,7 +144,7 @@ export const redisSentinel: EngineKind<'redis-sentinel'> = {
 };
 
 function endpointOf(
-  { port, entry }: RoleSettings,
+  { port, credentials }: RoleSettings,
   layout: Layout | undefined,
   login: LoginPolicy | undefined,
   password: Credential | undefined,
@@ -150,12 +153,10 @@ function endpointOf(
   const username = typeof login?.username === 'string' ? login.username : undefined;
   return {
     port,
-    tls: entry.tls && { ...own, ca: layout?.tls?.ca?.from, client: layout?.asksForCertificate ? own : undefined },
+    tls: credentials.tls && { ...own, ca: layout?.tls?.ca?.from, client: layout?.asksForCertificate ? own : undefined },
     logins: password ? [{ purpose: 'check', username, password: secretKeyOf(password) }] : [],
   };
 }
-
-const credentialsOf = ({ entry }: RoleSettings) => [entry.login, entry.tls];
 
 function tlsOf(
   { set, policy, access }: Candidate<'redis-sentinel'>,
@@ -174,8 +175,8 @@ function tlsOf(
   return tls;
 }
 
-function describe({ port, selector, entry }: RoleSettings): string {
-  const extras = [entry.tls && 'TLS', entry.login.origin && `password from ${entry.login.origin}`];
+function describe({ port, selector, credentials }: RoleSettings): string {
+  const extras = [credentials.tls && 'TLS', credentials.login.origin && `password from ${credentials.login.origin}`];
   const notes = extras.filter(Boolean).join(', ');
   return `on port ${port}${selector ? ` in pods with ${flow(selector)}` : ''}${notes && ` (${notes})`}`;
 }

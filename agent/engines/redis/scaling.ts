@@ -21,6 +21,7 @@ function strangersIn({ servers, sentinels }: RedisSurvey): { sentinel: Sentinel;
   );
 }
 
+/** The strangers that have gone. One that answers pings runs outside the namespace. */
 const ghostsIn = (survey: RedisSurvey) => strangersIn(survey).filter(({ entry }) => !answersPings(entry));
 
 export const leftoversIn = (survey: RedisSurvey): string[] =>

@@ -8,7 +8,7 @@ export interface RoleSettings {
   own: boolean;
   selector?: Record<string, string>;
   port: number;
-  entry: { login: PasswordLogin; tls?: Tls };
+  credentials: { login: PasswordLogin; tls?: Tls };
 }
 
 /** By command, in capitals: the name under which the Sentinels know it. A new name is a secret, and is never shown. */

@@ -9,7 +9,7 @@ import type { RedisServer, Sentinel } from './survey.js';
  * The replicas of replicas that no Sentinel knows, each with the name of its source. Sentinel learns of replicas from
  * the primary alone. One that it does know, it will soon point at the primary.
  */
-export function sourcesOfHidden(servers: RedisServer[], sentinels: Sentinel[]): Map<string, string> {
+export function chainedReplicas(servers: RedisServer[], sentinels: Sentinel[]): Map<string, string> {
   const known = sentinels.flatMap(({ replicas }) => replicas);
   const relays = servers.filter(({ info }) => info.role === 'slave' && info.connected_slaves > 0);
   return new Map(

@@ -59,7 +59,7 @@ export class RedisClients {
   ) {
     this.links = {
       servers: this.serverLinks(),
-      sentinels: new Links(settings.sentinels.entry, RedisLink.open),
+      sentinels: new Links(settings.sentinels.credentials, RedisLink.open),
     };
   }
 
@@ -106,7 +106,7 @@ export class RedisClients {
 
   private serverLinks(): Links<RedisLink> {
     const { servers, renames } = this.settings;
-    return new Links(servers.entry, (pod, port, keys) => RedisLink.open(pod, port, keys, renames));
+    return new Links(servers.credentials, (pod, port, credentials) => RedisLink.open(pod, port, credentials, renames));
   }
 
   /** The check leaves a transaction open, so it has a connection of its own. */
@@ -114,9 +114,9 @@ export class RedisClients {
     const last = this.checked.get(nameOf(pod));
     const known = last?.uid === pod.metadata?.uid ? last : undefined;
     if (known && performance.now() - known.at < REFUSALS_RECHECK_MS) return known.refusals;
-    const { port, entry } = this.settings.servers;
+    const { port, credentials } = this.settings.servers;
     const links = this.serverLinks();
-    const check = (link: RedisLink) => findRefusals(link, entry.login.acceptedBy(pod)?.username);
+    const check = (link: RedisLink) => findRefusals(link, credentials.login.acceptedBy(pod)?.username);
     const answer = await answerOf(links.use(pod, port, timeoutMs, check));
     links.close();
     if (!answer.ok) return known?.refusals;

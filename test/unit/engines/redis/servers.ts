@@ -18,7 +18,7 @@ const NAMES = ['cache-0', 'cache-1', 'cache-2'];
 const part = (port: number, password: string) => ({
   own: true,
   port,
-  entry: { login: passwordLogin(accessTo(), 'cache', { password: literal(password) }) },
+  credentials: { login: passwordLogin(accessTo(), 'cache', { password: literal(password) }) },
 });
 export const SETTINGS = {
   servers: part(16379, REDIS_PASSWORD),
