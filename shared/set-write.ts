@@ -51,7 +51,7 @@ function rewriteIn(result: StatefulSet, set: StatefulSet, ops: JsonPatchOp[]): R
 }
 
 /** Pins the set, and records that the new template came from admission. */
-const containOps = ({ intended, result }: Rewrite): JsonPatchOp[] =>
+const holdBackOps = ({ intended, result }: Rewrite): JsonPatchOp[] =>
   together(
     annotate(result, { [ANNOTATION.rewritten]: `${templateHash(intended)}:${templateHash(result.spec?.template)}` }),
     isExposed(result) ? pinOps(result, PIN) : [],
@@ -87,12 +87,12 @@ export async function writeRehearsed(
 ): Promise<Written> {
   const patch = (body: JsonPatchOp[]): Promise<StatefulSet> =>
     kube.patch('statefulsets', nameOf(set), { type: 'json', body });
-  const stored = await patch(foreseen ? [...ops, ...containOps(foreseen)] : ops);
+  const stored = await patch(foreseen ? [...ops, ...holdBackOps(foreseen)] : ops);
   const rewrite = rewriteIn(stored, set, ops);
   if (!rewrite || (!isExposed(stored) && (foreseen || writesTemplate(ops)))) return { stored, rewrite };
   // No dry run showed this rewrite. The controller may already be acting, and the agent would take it for a person's change.
-  const contained = await patch(containOps(rewrite));
-  return { stored: contained, rewrite: { ...rewrite, result: contained } };
+  const heldBack = await patch(holdBackOps(rewrite));
+  return { stored: heldBack, rewrite: { ...rewrite, result: heldBack } };
 }
 
 /**

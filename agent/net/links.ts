@@ -55,7 +55,7 @@ const podIdentity = (pod: Pod): string => `${nameOf(pod)}/${pod.metadata?.uid}/$
 
 /** Keeps one connection to each pod's port. A driver never reconnects by itself: the IP may be another pod's by then. */
 export class Links<L extends Link> {
-  private readonly slots = new Map<string, CachedLink<L>>();
+  private readonly cache = new Map<string, CachedLink<L>>();
 
   constructor(
     private readonly sources: CredentialSources,
@@ -87,7 +87,7 @@ export class Links<L extends Link> {
   /** Closes the connections to every other pod. */
   keep(pods: Pod[]): void {
     const identities = new Set(pods.map(podIdentity));
-    for (const [id, slot] of this.slots) if (!identities.has(podIdentity(slot.pod))) this.drop(id, slot);
+    for (const [id, cached] of this.cache) if (!identities.has(podIdentity(cached.pod))) this.drop(id, cached);
   }
 
   close(): void {
@@ -99,14 +99,14 @@ export class Links<L extends Link> {
     ipOf(pod);
     const id = `${podIdentity(pod)}:${port}`;
     const credentials = await this.readCredentials(pod);
-    const slot = this.slots.get(id);
+    const cached = this.cache.get(id);
     // An old session outlives its password, and would hide a rotation that the server has missed.
-    if (slot?.openedWith === JSON.stringify(credentials)) {
-      const link = await slot.link;
+    if (cached?.openedWith === JSON.stringify(credentials)) {
+      const link = await cached.link;
       if (link.alive) return link;
-      if (this.slots.get(id) !== slot) return this.open(pod, port);
+      if (this.cache.get(id) !== cached) return this.open(pod, port);
     }
-    if (slot) this.drop(id, slot);
+    if (cached) this.drop(id, cached);
     const { login } = this.sources;
     let attempts = 0;
     const next: CachedLink<L> = {
@@ -119,7 +119,7 @@ export class Links<L extends Link> {
           return this.dial(pod, port, { ...tried, tls: credentials.tls });
         }) ?? this.dial(pod, port, credentials),
     };
-    this.slots.set(id, next);
+    this.cache.set(id, next);
     next.link.catch((error: unknown) => {
       // Each attempt at a refused login costs a Secret read and a line in the database's log.
       if (error instanceof LoginRefused) setTimeout(() => this.drop(id, next), REFUSAL_CACHE_MS).unref();
@@ -139,9 +139,9 @@ export class Links<L extends Link> {
     return { ...(await login?.current()), tls: await tls?.options(pod) };
   }
 
-  private drop(id: string, slot: CachedLink<L>): void {
-    if (this.slots.get(id) === slot) this.slots.delete(id);
-    slot.link.then(
+  private drop(id: string, cached: CachedLink<L>): void {
+    if (this.cache.get(id) === cached) this.cache.delete(id);
+    cached.link.then(
       (link) => link.close(),
       () => undefined,
     );

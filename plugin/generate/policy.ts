@@ -8,28 +8,28 @@ import { ADMIN_PORT, ADMIN_SOCKET, HAPROXY_FOLDER, HOLD_GLOBALS, HOLD_LUA, HOLD_
 import { PROBE } from './pgbouncer.js';
 import { comment, flow, indent, lines } from './text.js';
 
-const quoted = (...text: string[]): string => indent(lines(...text), 4);
+const snippet = (...text: string[]): string => indent(lines(...text), 4);
 
 const ADVICE: Record<Lack, (set: string) => string> = {
   'admin-socket': () =>
     lines(
       'It has no admin socket that the agent can reach. Add to its "global" section:',
-      quoted(ADMIN_SOCKET),
+      snippet(ADMIN_SOCKET),
       `That port has no login, so keep ${ADMIN_PORT} to the agent's pods with a NetworkPolicy.`,
     ),
   'pod-servers': (set) =>
     lines(
       'It reaches the pods through one Service, so it cannot leave one out. Give it "resolvers" and a server for each pod:',
-      quoted(`server ${set}-0 ${set}-0.SERVICE.NAMESPACE.svc.cluster.local:PORT check resolvers NAME init-addr none`),
+      snippet(`server ${set}-0 ${set}-0.SERVICE.NAMESPACE.svc.cluster.local:PORT check resolvers NAME init-addr none`),
     ),
   hold: () =>
     lines(
       'It cannot hold requests, so some fail while leadership moves. Add to its "global" section:',
-      quoted(...HOLD_GLOBALS),
+      snippet(...HOLD_GLOBALS),
       'Add to its frontend:',
-      quoted(HOLD_RULE),
+      snippet(HOLD_RULE),
       `Mount this as ${HAPROXY_FOLDER}/hold.lua, and add "holdVariable: ${HOLD_VARIABLE}" below:`,
-      quoted(HOLD_LUA),
+      snippet(HOLD_LUA),
     ),
   'http-mode': (set) =>
     lines(
@@ -40,19 +40,19 @@ const ADVICE: Record<Lack, (set: string) => string> = {
   'admin-login': () =>
     lines(
       'No user of admin_users has a password that its pods take from a Secret. Add to pgbouncer.ini:',
-      quoted('admin_users = dbops'),
+      snippet('admin_users = dbops'),
       'Give that user a password in its auth_file, and name the Secret that holds it below:',
-      quoted('auth: {username: dbops, password: {name: SECRET, key: KEY}}'),
+      snippet('auth: {username: dbops, password: {name: SECRET, key: KEY}}'),
     ),
   'transaction-mode': () =>
     lines(
       'In session mode a pause must wait for every client to leave. Set in pgbouncer.ini:',
-      quoted('pool_mode = transaction'),
+      snippet('pool_mode = transaction'),
     ),
   probe: () =>
     lines(
       'It has no probe, so clients wait for all of routeTimeout in a switchover. Add to pgbouncer.ini:',
-      quoted(
+      snippet(
         '[databases]',
         `${PROBE} = host=THE-SAME-HOST dbname=postgres pool_size=1`,
         '[pgbouncer]',

@@ -4,15 +4,15 @@ import { HAPROXY_IMAGE, hasPodNames, RESOLVED, section, servers } from './haprox
 import { lines } from './text.js';
 import { NAMESPACE_VARIABLE, type ProxyContainer, type ProxyRequest } from './workload.js';
 
-export interface Route {
+export interface HostAndPort {
   host: string;
   port: number;
 }
 
-const LOCAL: Route = { host: '127.0.0.1', port: 5433 };
+const LOCAL: HostAndPort = { host: '127.0.0.1', port: 5433 };
 
 /** Undefined if the members cannot be asked by name. `service` follows the primary. */
-export function primaryRouter(request: ProxyRequest, services: Service[], service: Route, folder: string) {
+export function primaryRouter(request: ProxyRequest, services: Service[], service: HostAndPort, folder: string) {
   const { primaryCheck } = request.endpoint;
   if (!primaryCheck || !hasPodNames(request, services)) return undefined;
   const { port, path, tls } = primaryCheck;

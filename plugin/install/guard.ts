@@ -15,7 +15,7 @@ import type { Manifest } from './manifest.js';
 import { probeWebhook } from './probe.js';
 import { webhookConfiguration, webhookName, type WebhookPlacement } from './webhook.js';
 
-const WEBHOOKS = 'mutatingwebhookconfigurations';
+const WEBHOOK_KIND = 'mutatingwebhookconfigurations';
 const RENEW_WITHIN_MS = 2 * 365 * 24 * 3600_000;
 
 export const ASK_FOR_GUARD = 'Ask an admin of the cluster to run `kubectl dbops install --guard`.';
@@ -66,7 +66,7 @@ export async function planGuard(namespace: string, now: number, kube?: Kube): Pr
       },
       { kind: 'services', object: { metadata: { name: AGENT, labels: LABELS }, spec } },
     ],
-    webhook: { kind: WEBHOOKS, object: webhookConfiguration(placement) },
+    webhook: { kind: WEBHOOK_KIND, object: webhookConfiguration(placement) },
   };
 }
 
@@ -77,7 +77,7 @@ export async function planGuard(namespace: string, now: number, kube?: Kube): Pr
 export async function mayWriteWebhook(kube: Kube, { placement, webhook }: Guard, guarded: boolean): Promise<boolean> {
   try {
     const body = { type: 'apply', body: webhook.object } as const;
-    const stored = await kube.patch(WEBHOOKS, webhookName(kube.namespace), body, { dryRun: true });
+    const stored = await kube.patch(WEBHOOK_KIND, webhookName(kube.namespace), body, { dryRun: true });
     if (stored.webhooks?.every(({ matchConditions }) => matchConditions?.length)) return true;
   } catch (error) {
     if (!lacksRight(error)) throw error;
@@ -111,8 +111,8 @@ export async function awaitWebhook(
 export async function enableWebhook(kube: Kube, { placement }: Guard, io: Io, timeoutMs: number): Promise<void> {
   const name = webhookName(kube.namespace);
   const apply = (only?: 'probe'): Promise<unknown> =>
-    kube.patch(WEBHOOKS, name, { type: 'apply', body: webhookConfiguration(placement, only) });
-  const found = await kube.get(WEBHOOKS, name);
+    kube.patch(WEBHOOK_KIND, name, { type: 'apply', body: webhookConfiguration(placement, only) });
+  const found = await kube.get(WEBHOOK_KIND, name);
   const isNew = (found?.webhooks?.length ?? 0) <= 1;
   await apply(isNew ? 'probe' : undefined);
   await awaitWebhook(kube, io, timeoutMs, isNew ? 'the guard stays off' : undefined);
@@ -128,8 +128,8 @@ export const isGuarded = async (kube: Kube): Promise<boolean> => (await kube.get
 export async function removeWebhook(kube: Kube, guarded: boolean, dryRun = false): Promise<string | undefined> {
   const name = webhookName(kube.namespace);
   try {
-    if (!(await kube.get(WEBHOOKS, name))) return undefined;
-    await kube.delete(WEBHOOKS, name, { dryRun });
+    if (!(await kube.get(WEBHOOK_KIND, name))) return undefined;
+    await kube.delete(WEBHOOK_KIND, name, { dryRun });
     return name;
   } catch (error) {
     if (!lacksRight(error)) throw error;

@@ -36,15 +36,15 @@ export async function findProxies(
   const others = access.pods().filter((pod) => !own.includes(pod));
   const proxies: FoundProxy[] = [];
   const unknown: string[] = [];
-  const through: Pod[] = [];
-  let around: SetAndServices | undefined;
+  const proxyPods: Pod[] = [];
+  let setAndServices: SetAndServices | undefined;
 
   for (const [type, find] of FINDERS) {
     for (const { pods, container: containerName, selector } of workloadsOf(type, others)) {
       const [pod] = pods;
       try {
         const { namespace } = access;
-        const known = (around ??= { namespace, set, pods: own, services: (await kube.list('services')).items });
+        const known = (setAndServices ??= { namespace, set, pods: own, services: (await kube.list('services')).items });
         // The watch keeps too little of a pod to tell what it mounts.
         const whole = (await kube.get('pods', nameOf(pod)))?.spec;
         const container = whole?.containers.find(({ name }) => name === containerName);
@@ -53,11 +53,12 @@ export async function findProxies(
         const initSpecs = await Promise.all(
           (whole?.initContainers ?? []).map((each) => ContainerSpec.read(whole, each, access)),
         );
-        const hasSidecar = through.includes(pod);
+        // Already found as an HAProxy, this pod reaches the set through that container, on loopback.
+        const hasSidecar = proxyPods.includes(pod);
         const lead = (host: string): Lead =>
-          hasSidecar && isLoopback(host) ? 'service' : leadOf(host, known, through);
+          hasSidecar && isLoopback(host) ? 'service' : leadOf(host, known, proxyPods);
         const ways = await find({ pod, spec, initSpecs, leadOf: lead });
-        if (ways.length > 0) through.push(...pods);
+        if (ways.length > 0) proxyPods.push(...pods);
         for (const { servesOwnPod, ...way } of ways) {
           // A PgBouncer's sidecar is only a part of that one's route.
           if (servesOwnPod && pod.spec?.containers.some((each) => runs(each, 'pgbouncer'))) continue;

@@ -14,8 +14,8 @@ export interface SetAndServices {
   services: Service[];
 }
 
-/** `through` are the pods of proxies that are known to lead to the set. No name is looked up. */
-export function leadOf(host: string, { namespace, set, pods, services }: SetAndServices, through: Pod[] = []): Lead {
+/** `proxyPods` are the pods of proxies that are known to lead to the set. No name is looked up. */
+export function leadOf(host: string, { namespace, set, pods, services }: SetAndServices, proxyPods: Pod[] = []): Lead {
   const address = canonicalAddress(host);
   const [first = '', ...domain] = host.toLowerCase().replace(/\.$/, '').split('.');
   const isHere = ([space = namespace, zone = 'svc']: string[]): boolean => space === namespace && zone === 'svc';
@@ -28,6 +28,6 @@ export function leadOf(host: string, { namespace, set, pods, services }: SetAndS
   );
   if (!service) return undefined;
   if (podServices([service], set, names, pods).some(({ pod }) => pod !== undefined)) return 'one-pod';
-  if (!selectsAny(service, [...pods, ...through]) && !isKeptByDatabase(service, set)) return undefined;
+  if (!selectsAny(service, [...pods, ...proxyPods]) && !isKeptByDatabase(service, set)) return undefined;
   return service.spec?.clusterIP === 'None' ? 'headless-service' : 'service';
 }

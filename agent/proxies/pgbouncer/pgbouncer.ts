@@ -10,7 +10,7 @@ import { Renewals } from '../renewals.js';
 import { hasSeveralProcesses, visitProcesses } from './processes.js';
 import { COMMAND_MS, CONSOLE, PgBouncerErrorReply, QueryTimeout, type Query, type Sessions } from './sessions.js';
 
-/** The example's watchdog leaves a pause alone while a console connection of this name keeps sending commands. */
+/** The watchdog from `generate proxy` leaves a pause alone while a console connection of this name keeps sending commands. */
 const HEARTBEAT_NAME = 'dbops-hold';
 /** The watchdog's limit. */
 const LEASE_MS = 8000;
@@ -116,7 +116,7 @@ export class PgBouncer implements Proxy {
     await this.resume(at, paused);
     const unlisted = await this.unlisted(at, listed);
     await this.resume(at, unlisted);
-    // An earlier version paused whichever process it met, and a process may have been started since the pause.
+    // The pause may be in another process: one may have been started since, and an older agent pauses whichever it meets.
     if (!(await this.checkForSeveralProcesses(at))) return;
     await visitProcesses(this.sessions, at, async (query) => {
       const own = databasesSchema.parse(await query('SHOW DATABASES')).filter(({ name }) => this.covers(name));

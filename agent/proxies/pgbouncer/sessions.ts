@@ -36,8 +36,7 @@ class CatchingSocket extends Socket {
   }
 }
 
-/** `name` is the connection's application_name. */
-type Target = { database: string; name: string };
+type SessionOptions = { database: string; applicationName: string };
 
 interface PgSession {
   client: pg.Client;
@@ -65,17 +64,20 @@ export class Sessions {
     return this.settings.login.earlierAt([pod]);
   }
 
-  /**
-   * Throws PgBouncerErrorReply, QueryTimeout or Unreachable. Overlapping calls get a connection each. `name` is the
-   * connection's application_name.
-   */
-  async query(pod: Pod, database: string, text: string, timeoutMs: number, name = 'dbops'): Promise<unknown[]> {
+  /** Throws PgBouncerErrorReply, QueryTimeout or Unreachable. Overlapping calls get a connection each. */
+  async query(
+    pod: Pod,
+    database: string,
+    text: string,
+    timeoutMs: number,
+    applicationName = 'dbops',
+  ): Promise<unknown[]> {
     const signal = AbortSignal.timeout(Math.ceil(Math.max(1, timeoutMs)));
-    const key = `${pod.metadata?.uid}/${ipOf(pod)}/${name}/${database}`;
+    const key = `${pod.metadata?.uid}/${ipOf(pod)}/${applicationName}/${database}`;
     let session = this.take(key);
     try {
-      session ??= await this.connect(pod, { database, name }, signal);
-      const { rows } = await until(signal, session.client.query(text));
+      session ??= await this.connect(pod, { database, applicationName }, signal);
+      const { rows } = await unlessTimedOut(signal, session.client.query(text));
       this.keep(session, key);
       return rows as unknown[];
     } catch (error) {
@@ -85,17 +87,24 @@ export class Sessions {
   }
 
   /** Opens new connections to the console, all at once, and closes them after `work`. */
-  async withNewConsoles<T>(pod: Pod, count: number, name: string, work: (queries: Query[]) => Promise<T>): Promise<T> {
+  async withNewConsoles<T>(
+    pod: Pod,
+    count: number,
+    applicationName: string,
+    work: (queries: Query[]) => Promise<T>,
+  ): Promise<T> {
     const timeoutMs = 2 * COMMAND_MS;
     const signal = AbortSignal.timeout(timeoutMs);
     const fail = (error: unknown): never => {
       throw this.explain(pod, error, signal.aborted && timeoutMs, false);
     };
-    const opening = Array.from({ length: count }, () => this.connect(pod, { database: CONSOLE, name }, signal));
+    const opening = Array.from({ length: count }, () =>
+      this.connect(pod, { database: CONSOLE, applicationName }, signal),
+    );
     const queryOn =
       ({ client }: PgSession): Query =>
       (text) =>
-        until(signal, client.query(text)).then(({ rows }) => rows as unknown[], fail);
+        unlessTimedOut(signal, client.query(text)).then(({ rows }) => rows as unknown[], fail);
     try {
       return await work((await Promise.all(opening).catch(fail)).map(queryOn));
     } finally {
@@ -124,7 +133,7 @@ export class Sessions {
     return wasSent ? new QueryTimeout(late.message, false) : late;
   }
 
-  private connect(pod: Pod, to: Target, signal: AbortSignal): Promise<PgSession> {
+  private connect(pod: Pod, to: SessionOptions, signal: AbortSignal): Promise<PgSession> {
     return onEitherFamily(pod, this.settings.port, (at) =>
       this.settings.login
         .attempt(at, (login) => this.connectAs(login, at, to, signal))
@@ -137,7 +146,7 @@ export class Sessions {
   private async connectAs(
     { username, password }: UserAndPassword,
     pod: Pod,
-    to: Target,
+    to: SessionOptions,
     signal: AbortSignal,
   ): Promise<PgSession> {
     const { port, tls } = this.settings;
@@ -151,13 +160,13 @@ export class Sessions {
       user: username ?? DEFAULT_USER,
       // As a function, so that pg never looks for a password of its own.
       password: () => password ?? Promise.reject(new LoginRefused(`${nameOf(pod)} wants a login; give one in auth`)),
-      application_name: to.name,
+      application_name: to.applicationName,
       stream: () => socket,
     });
     const session = { client, socket };
     client.on('error', () => this.drop(session));
     try {
-      await until(signal, client.connect());
+      await unlessTimedOut(signal, client.connect());
       return session;
     } catch (error) {
       socket.destroy();
@@ -189,7 +198,7 @@ export class Sessions {
   }
 }
 
-function until<T>(signal: AbortSignal, work: Promise<T>): Promise<T> {
+function unlessTimedOut<T>(signal: AbortSignal, work: Promise<T>): Promise<T> {
   return new Promise((resolve, reject) => {
     const expire = () => reject(new Error('timed out'));
     if (signal.aborted) expire();
