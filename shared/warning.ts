@@ -1,6 +1,6 @@
 import type { Finding } from './protocol/views.js';
 
-export const warning = (check: string, message: string, remedy: string): Finding => ({
+export const warning = (check: string, message: string, remedy?: string): Finding => ({
   check,
   level: 'warning',
   message,

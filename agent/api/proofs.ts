@@ -13,7 +13,7 @@ import { unknownSet } from '../controller/plan/planner.js';
 type SendChallenge = (challenge: Challenge) => Promise<unknown>;
 
 /** Whether `set` is one write after `before`, and that write recorded that admission rewrites the template. */
-const isRewriteOf = (set: StatefulSet, before: StatefulSet): boolean =>
+const wasRewrittenByProof = (set: StatefulSet, before: StatefulSet): boolean =>
   set.metadata?.generation === (before.metadata?.generation ?? 0) + 1 &&
   !!annotationOf(set, ANNOTATION.rewritten)?.startsWith(templateHash(before.spec?.template));
 
@@ -46,7 +46,7 @@ export class Proofs {
     const annotated = set !== undefined && annotationOf(set, proofAnnotation(key)) === value;
     const proved = annotated || (challenge.role && (await this.hasProofRole(name, challenge)));
     // The caller's template was made from the one that the set had before the proof.
-    if (annotated && isRewriteOf(set, known)) cache.writer.noteRewrite(set, templateHash(known.spec?.template));
+    if (annotated && wasRewrittenByProof(set, known)) cache.writer.noteRewrite(set, templateHash(known.spec?.template));
     if (set) await this.removeUsed(set, annotated);
     if (!proved) {
       throw new DbopsError(

@@ -14,7 +14,7 @@ interface PodIndex {
   terminating: string[];
 }
 
-function indexOf(pods: Pod[]): PodIndex {
+function buildPodIndex(pods: Pod[]): PodIndex {
   const index: PodIndex = { of: pods, bySet: new Map(), byNameLabel: new Map(), terminating: [] };
   const add = (groups: Map<string, Pod[]>, key: string | undefined, pod: Pod): void => {
     if (key !== undefined) groups.set(key, [...(groups.get(key) ?? []), pod]);
@@ -40,7 +40,7 @@ export class Cache {
   readonly writer: SetWriter;
   /** Called with the name of each set that a change may concern. */
   onChange: (set: string) => void = () => undefined;
-  private indexed = indexOf([]);
+  private indexed = buildPodIndex([]);
 
   constructor(kube: Kube) {
     this.sets = new SetStore(kube, (set) => this.setChanged(set));
@@ -83,7 +83,7 @@ export class Cache {
   }
 
   private get index(): PodIndex {
-    if (this.indexed.of !== this.pods.all()) this.indexed = indexOf(this.pods.all());
+    if (this.indexed.of !== this.pods.all()) this.indexed = buildPodIndex(this.pods.all());
     return this.indexed;
   }
 

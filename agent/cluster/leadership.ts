@@ -42,20 +42,20 @@ export class Leadership {
 
   /** Resolves once another agent has taken over, or the signal fires. */
   async keep(signal: AbortSignal, failed: (error: unknown) => void): Promise<void> {
-    for (let pause = RENEW_MS; ;) {
-      await this.clock.sleep(pause, signal);
+    for (let hasFailed = false; ;) {
+      await this.clock.sleep(hasFailed ? RETRY_MS : RENEW_MS, signal);
       if (signal.aborted) return;
       try {
         // After a failure the last write may have landed or not, so the Lease is read again.
-        if (pause === RETRY_MS) {
+        if (hasFailed) {
           this.lease = await this.kube.get('leases', AGENT);
           if (this.lease && this.lease.spec?.holderIdentity !== this.identity) break;
         }
         await this.write(this.lease);
-        pause = RENEW_MS;
+        hasFailed = false;
       } catch (error) {
         failed(error);
-        pause = RETRY_MS;
+        hasFailed = true;
       }
     }
     this.validUntil = 0;

@@ -73,7 +73,7 @@ export function podFor({ set, template: { metadata, spec }, name }: NewPod): Pod
   };
 }
 
-function verdictOn(error: unknown): Trial {
+function trialFromError(error: unknown): Trial {
   // The API server checks for a name clash last, so the object has passed admission.
   if (hasStatus(error, 409) && error.message.includes('already exists')) return ADMITTED;
   const message = messageOf(error);
@@ -88,9 +88,9 @@ function verdictOn(error: unknown): Trial {
 
 /** Any object that the agent or a controller is about to create. */
 export const tryCreate = <K extends keyof Objects>(kube: Kube, kind: K, object: Objects[K]): Promise<Trial> =>
-  kube.create(kind, object, DRY_RUN).then(() => ADMITTED, verdictOn);
+  kube.create(kind, object, DRY_RUN).then(() => ADMITTED, trialFromError);
 
-const overQuota = (message: string): Trial => verdictOn(new KubeError(403, message));
+const overQuota = (message: string): Trial => trialFromError(new KubeError(403, message));
 
 /** Quota is the last of admission, so a pod that only it refuses has passed the rest. */
 async function tryPod(kube: Kube, pod: Pod, replaces: boolean): Promise<Trial> {
@@ -113,7 +113,7 @@ export async function dryRunPod(kube: Kube, wanted: NewPod, old?: Pod): Promise<
   const mounted = (old?.spec?.volumes ?? []).map(({ persistentVolumeClaim }) => persistentVolumeClaim?.claimName);
   const claims = claimsOf(wanted).filter((claim) => !mounted.includes(nameOf(claim)));
   const tries = [...claims.map((claim) => tryClaim(kube, claim)), tryPod(kube, podFor(wanted), old !== undefined)];
-  const trials = await Promise.all(tries.map((trial) => trial.catch(verdictOn)));
+  const trials = await Promise.all(tries.map((trial) => trial.catch(trialFromError)));
   const first = (outcome: Trial['outcome']): Trial | undefined => trials.find((trial) => trial.outcome === outcome);
   return first('refused') ?? first('unanswered') ?? first('untried') ?? ADMITTED;
 }

@@ -4,6 +4,8 @@ import { nameOf, selectorOf, selects } from '../../shared/statefulset.js';
 
 /** With pages of 100, the agent's memory peaks 40 MiB higher in a crowded namespace. */
 const PAGE_SIZE = 25;
+/** After a watch that has lasted this long, the back-off starts anew. */
+const STEADY_MS = 30_000;
 
 const versionOf = (object: { metadata?: { resourceVersion?: string } }): number =>
   Number(object.metadata?.resourceVersion ?? 0);
@@ -96,6 +98,7 @@ export class Store<K extends Kind> {
         await clock.sleep(Math.max(0, started + 250 - clock.now()), signal);
       } catch (error) {
         if (!hasStatus(error, 410)) failed(error);
+        if (clock.now() - started > STEADY_MS) failures = 0;
         await clock.sleep(Math.min(5000, 100 * 2 ** failures++), signal);
       }
     }

@@ -62,7 +62,9 @@ function podInDetail({ metadata, spec, status }: Pod): Pod {
       ...omit(spec, 'tolerations', 'topologySpreadConstraints'),
       containers: spec.containers.map(brief),
       initContainers: spec.initContainers?.map(brief),
-      volumes: spec.volumes?.filter(({ persistentVolumeClaim }) => persistentVolumeClaim),
+      volumes: spec.volumes?.filter(
+        (volume) => volume.persistentVolumeClaim ?? (volume.configMap && runsHaproxy({ spec })),
+      ),
     },
     status,
   };

@@ -22,8 +22,8 @@ export function budgetDegradations(obs: LiveObservation): Degradation[] {
   return degradations;
 }
 
-export const proxyDegradations = (obs: LiveObservation, { run, memory }: Journal, now: number): Degradation[] =>
-  unusedMembers(obs, run, memory, now).map((message) => ({ reason: 'MemberUnused', message }));
+export const proxyDegradations = (obs: LiveObservation, { memory }: Journal, now: number): Degradation[] =>
+  unusedMembers(obs, memory, now).map((message) => ({ reason: 'MemberUnused', message }));
 
 /** A change that waits for a person, and that no halt has explained. */
 export function pendingDegradations(obs: LiveObservation, { memory, reserved }: Journal): Degradation[] {

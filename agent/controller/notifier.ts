@@ -6,7 +6,7 @@ import { NotAllowed } from '../net/outbound.js';
 import type { Context } from './context.js';
 
 const RETRY_MS = { first: 1000, most: 60_000 };
-/** Counted from this agent's first try. */
+/** Counted from the notice's event. Even an older notice gets one try. */
 const GIVE_UP_MS = 3_600_000;
 
 /** Slack reads `<!channel>` even in a code block, and a backtick would end the block. */
@@ -68,7 +68,7 @@ export class Notifier {
 
   private async deliver(notice: Notice): Promise<void> {
     const { clock } = this.ctx;
-    const until = clock.now() + GIVE_UP_MS;
+    const until = notice.at + GIVE_UP_MS;
     for (let tries = 0; !this.stop.signal.aborted; tries++) {
       try {
         return await this.post(notice);

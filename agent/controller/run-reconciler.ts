@@ -30,7 +30,7 @@ const POLL_MS: Partial<Record<Phase, number>> = {
   drain: 25,
   'catch-up': 50,
   promote: 50,
-  include: 50,
+  include: 25,
   close: 100,
 };
 const STEP_POLL_MS = 250;
@@ -164,6 +164,7 @@ export class RunReconciler {
     if (stepping) claims.claim('step', this.name, claims.keysOf('part', this.name));
     if (decision.release || decision.action?.kind === 'handover') claims.claim('hold', this.name, this.holdingPods());
     if (!(await this.record(decision, snapshot))) return this.protectOnly(decision, snapshot, before);
+    this.executor.warnings = [];
     if (!stepping) claims.claim('step', this.name, []);
     this.executor.handover.released = false;
     if (positionOf(decision.run) !== positionOf(before)) this.failedAction = undefined;
@@ -173,7 +174,7 @@ export class RunReconciler {
   /** False if the decision could not be journalled, and so must not be carried out. */
   private async record(decision: Decision, { set }: Snapshot): Promise<boolean> {
     const { recorder } = this;
-    const journal = await recorder.after(decision, set);
+    const journal = await recorder.after({ ...decision, notes: [...this.executor.warnings, ...decision.notes] }, set);
     const isAborted = decision.run.controls.abort !== undefined;
     // A resize goes on after an abort, and deletes no set whose copy is not stored.
     if ((isAborted || isEnding(decision.run)) && decision.action?.kind !== 'orphan-set') {
@@ -203,7 +204,10 @@ export class RunReconciler {
     if ((action?.kind === 'pin' && action.to !== 'OnDelete') || action?.kind === 'recreate-set')
       await this.perform(action, snapshot);
     const includes = orders.filter(({ verb }) => verb === 'include');
-    await Promise.all([giveOrders(this.ctx, this.observer, snapshot, includes), this.keepBudget(snapshot, stored)]);
+    await Promise.all([
+      giveOrders(this.executor, this.observer, snapshot, includes),
+      this.keepBudget(snapshot, stored),
+    ]);
     this.waiting = {
       key: 'journal',
       message: `the journal cannot be written: ${this.recorder.store.failure?.message}`,
@@ -214,10 +218,11 @@ export class RunReconciler {
   private async act(decision: Decision, snapshot: Snapshot, wasActive: boolean): Promise<number> {
     const { run, action, orders, calls, release, wait, answers } = decision;
     for (const answer of answers) this.ctx.evictions.answer(answer);
+    const earlierFailure = this.failedAction;
     if (release) await this.releaseHold(snapshot);
     for (const call of calls) await this.attempt(call.kind, () => this.executor.callEngine(snapshot.set, call));
     const [ordered, budgetDue] = await Promise.all([
-      giveOrders(this.ctx, this.observer, snapshot, orders),
+      giveOrders(this.executor, this.observer, snapshot, orders),
       // After its end, the run's policy no longer speaks for the budget.
       wasActive && action?.kind !== 'delete-set' && action?.kind !== 'orphan-set'
         ? this.keepBudget(snapshot, run)
@@ -228,6 +233,8 @@ export class RunReconciler {
       this.waiting = { key: `handover/${action.from}`, message: `${action.from} is handing over` };
       this.showViewers();
     }
+    // An action's time-out counts from its first failure, however the release and the calls have gone since.
+    if (action && earlierFailure?.kind === action.kind) this.failedAction = earlierFailure;
     if (action) await this.perform(action, snapshot);
     // An action that is no longer needed is no longer failing, though its error may still explain a wait.
     else if (this.failedAction) this.failedAction.since = this.ctx.clock.now();

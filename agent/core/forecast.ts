@@ -51,8 +51,8 @@ function after(t: WorkingTurn, plan: StepPlan, moves: Succession[]): WorkingTurn
   const old = podNamed(obs, name);
   const revision = targetRevision(run) ?? old?.revision ?? '';
   const started: PodView = { ...FRESH_POD, name, index, uid: name, revision };
-  const now = tasks.includes('start') ? started : tasks.includes('shutdown') ? undefined : old;
-  const pods = [...obs.pods.filter((other) => other !== old), ...(now ? [now] : [])];
+  const podAfter = tasks.includes('start') ? started : tasks.includes('shutdown') ? undefined : old;
+  const pods = [...obs.pods.filter((other) => other !== old), ...(podAfter ? [podAfter] : [])];
   return {
     ...t,
     work: { ...t.work, completed: t.work.completed + 1 },

@@ -5,7 +5,7 @@ import type { SetStatus } from '../../shared/protocol/views.js';
 import { describeMember, isUnobserved, memberIn, podNamed, unreachable } from './model/observation.js';
 import type { LiveObservation, Observation } from './model/observation.js';
 import { anyMemberAnswers, electingGroups, leaderOf, type Member } from './model/topology.js';
-import { margin } from './safety/quorum.js';
+import { margin, seatsUp } from './safety/quorum.js';
 import { nextOpening } from './safety/windows.js';
 import { describeStuckPods } from './status.js';
 
@@ -35,7 +35,7 @@ export const groupsOf = ({ database }: Observation): Overview['groups'] =>
   (database?.groups ?? []).map((group) => ({
     name: group.name,
     seats: group.seats.length,
-    up: margin(group) + group.need,
+    up: seatsUp(group),
     need: group.need,
     margin: margin(group),
     elects: group.elects ?? false,
@@ -56,7 +56,8 @@ function databaseProblems(obs: LiveObservation): HealthProblem[] {
     const count = `${up} of ${seats} ${name} are up`;
     // A group may need more seats than it takes to serve, such as a second copy of the data.
     const isLed = electing.length > 0 && unled.length === 0;
-    if (margin < 0) return [[isLed ? 'no-margin' : 'down', `Only ${count}, and ${need} are needed`]];
+    if (margin < 0)
+      return [[isLed ? 'no-margin' : 'down', `Only ${count}, and ${need} ${need === 1 ? 'is' : 'are'} needed`]];
     return margin === 0 && up < seats ? [['no-margin', `${count}, so no other may go`]] : [];
   });
   return [

@@ -27,17 +27,18 @@ type ConnectionCandidate = Omit<Candidate<EngineType>, 'policy'> & {
   policy: { type: string; port?: number; auth?: LoginPolicy; previousPassword?: SecretKey; tls?: TlsPolicy | false };
 };
 
+export const missingCa = (set: string, product: string, type: string): DbopsError =>
+  new DbopsError(
+    'refused',
+    `${set} runs ${product} with TLS, but its CA is in no Secret or ConfigMap that the container mounts.`,
+    `Put the CA into a Secret, and name that in the policy: engine: {type: ${type}, tls: {ca: {name: ${set}-ca, key: ca.crt}}}.`,
+  );
+
 /** The policy wins over `inSpec`. `found` has the fields of a `Recognition` that follow from the connection. */
 export function connectionOf({ set, policy, access }: ConnectionCandidate, product: string, inSpec: SpecConnection) {
   const name = nameOf(set);
   const usesTls = policy.tls !== false && (policy.tls ?? inSpec.tls) !== undefined;
-  if (usesTls && !policy.tls && !inSpec.tls?.ca) {
-    throw new DbopsError(
-      'refused',
-      `${name} runs ${product} with TLS, but its CA is in no Secret or ConfigMap that the container mounts.`,
-      `Put the CA into a Secret, and name that in the policy: engine: {type: ${policy.type}, tls: {ca: {name: ${name}-ca, key: ca.crt}}}.`,
-    );
-  }
+  if (usesTls && !policy.tls && !inSpec.tls?.ca) throw missingCa(name, product, policy.type);
   const tls = usesTls ? tlsFrom(access, policy.tls || undefined, inSpec.tls) : undefined;
   const login = passwordLogin(access, `${policy.type}/${name}`, {
     username: fromPolicy(access, policy.auth?.username) ?? inSpec.username,

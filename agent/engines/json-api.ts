@@ -34,7 +34,7 @@ export class JsonApi {
       if (status === 401) throw refusedAt(pod, port, { password });
       if (status === 403) throw new LoginRefused(`the user may not call ${path.split('?')[0]} at ${nameOf(pod)}`);
       if (status < 300 || (status === 503 && path.includes('/health/'))) return text;
-      const said = redact(text.replace(/\s+/g, ' '), password, basic);
+      const said = redact(text, password, basic).replace(/\s+/g, ' ');
       throw new Error(`${nameOf(pod)} on port ${port} answered ${path.split('?')[0]} with HTTP ${status}: ${said}`);
     });
   }

@@ -4,7 +4,7 @@ import { ANNOTATION } from '../../shared/names.js';
 import { isSameJson } from '../../shared/same-json.js';
 import { annotationOf, firstOrdinal, isAdopted, ownStrategy, replicasOf } from '../../shared/statefulset.js';
 import type { Progress } from '../core/decide.js';
-import { emptyMemory, verdictOn, withoutPasses } from '../core/model/memory.js';
+import { emptyMemory, verdictOn, withoutPasses, type HaltedRun } from '../core/model/memory.js';
 import { isActive, recordOf, rolloutOf, type Run } from '../core/model/run.js';
 import type { Note } from '../core/model/turn.js';
 import type { FormerSet, Journal } from './format.js';
@@ -43,7 +43,7 @@ export function forSetUid(journal: Journal, uid: string | undefined): Journal {
 export function withInheritance({ former, ...journal }: Journal): Journal {
   if (!former) return journal;
   const { memory, run, setUid } = journal;
-  const { revisions, pods, lastRollout, imageVersions, leftToBudget } = former.verdicts;
+  const { revisions, pods, lastRollout, haltedBeforeEvictions, imageVersions, leftToBudget } = former.verdicts;
   return {
     ...journal,
     // `retry` finds a halted rollout in the memory, and a halted scale by its set.
@@ -53,6 +53,7 @@ export function withInheritance({ former, ...journal }: Journal): Journal {
       revisions: [...revisions.filter(({ template }) => !verdictOn(memory, template)), ...memory.revisions],
       pods: { ...pods, ...memory.pods },
       lastRollout: memory.lastRollout ?? lastRollout,
+      haltedBeforeEvictions: memory.haltedBeforeEvictions ?? haltedBeforeEvictions,
       imageVersions: imageVersions ? { ...imageVersions, ...memory.imageVersions } : memory.imageVersions,
       leftToBudget: leftToBudget ? { ...leftToBudget, ...memory.leftToBudget } : memory.leftToBudget,
     },
@@ -119,16 +120,24 @@ export function withNotices(journal: Journal, run: Run, notes: Note[], now: numb
   return { ...journal, notices: [...(journal.notices ?? []), ...notices].slice(-LIMITS.notices) };
 }
 
+/** The halted run that `retry` takes up, unless that is a rollout. A node drain since then makes no difference. */
+export function haltedRunIn({ run, memory }: Journal, setUid: string): HaltedRun | undefined {
+  if (run?.operation.kind === 'evict') return memory.haltedBeforeEvictions;
+  if (run?.setUid !== setUid || run.record.result === 'succeeded' || rolloutOf(run)) return undefined;
+  return { operation: run.operation, override: run.override, changes: run.record.changes };
+}
+
 /** Makes `run` the run under way. */
 export function withStart(before: Journal, run: Run, notes: Note[], now: number): Journal {
   const journal = forSetUid(before, run.setUid);
   const last = journal.run;
   const history = last ? [...journal.history, recordOf(last)].slice(-LIMITS.history) : journal.history;
+  const haltedBeforeEvictions = run.operation.kind === 'evict' ? haltedRunIn(journal, run.setUid) : undefined;
   const started: Journal = {
     ...journal,
     reserved: undefined,
     run: { ...run, after: journal.seq, state: { ...run.state, since: now } },
-    memory: { ...journal.memory, pods: withoutPasses(journal.memory.pods) },
+    memory: { ...journal.memory, pods: withoutPasses(journal.memory.pods), haltedBeforeEvictions },
     history: newest(history, LIMITS.historyBytes),
     events: eventsToKeep(journal),
   };

@@ -27,12 +27,20 @@ export const watched = z.object({
 export type WatchedData = z.infer<typeof watched>;
 
 /** An object that is seen for the first time has not changed. Nor has one that is changed back before any pod started. */
-export function trackChanges(known: WatchedData | undefined, now: Digests, pods: string[], at: number): WatchedData {
+export function trackChanges(
+  known: WatchedData | undefined,
+  current: Digests,
+  pods: string[],
+  at: number,
+): WatchedData {
   const { digests: last = {}, change } = known ?? {};
-  const titles = Object.keys(now).filter((title) => title in last && last[title] !== now[title]);
-  if (titles.length === 0) return { digests: now, change };
+  const titles = Object.keys(current).filter((title) => title in last && last[title] !== current[title]);
+  if (titles.length === 0) return { digests: current, change };
   const noPodIsNew = change && pods.every((uid) => change.pods.includes(uid));
   const before = change ? (noPodIsNew ? change.before : undefined) : last;
-  if (before && isSameJson(before, now)) return { digests: now };
-  return { digests: now, change: { at, titles: [...new Set([...(change?.titles ?? []), ...titles])], pods, before } };
+  if (before && isSameJson(before, current)) return { digests: current };
+  return {
+    digests: current,
+    change: { at, titles: [...new Set([...(change?.titles ?? []), ...titles])], pods, before },
+  };
 }

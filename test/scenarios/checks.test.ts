@@ -42,6 +42,33 @@ scenario('a pod that has breached stays out of the proxies until it passes', CHE
   expect(await s.complete(s.ann.retry())).toMatchObject({ result: 'succeeded' });
 });
 
+scenario(
+  'one missed answer late in a long check starts it again, and pauses nothing',
+  { proxies: 1, policy: { rollout: { ...rollout, checks: [{ ...check, for: '5m' }] } } },
+  async (s) => {
+    const missed: string[][] = [];
+    ofNewPods(s, () => missed.pop() ?? ['0']);
+    await s.ask(s.ann.rollout('v2'));
+    await s.until(() => s.step?.phase === 'checks');
+    await s.wait(180_000);
+    s.given('Prometheus has no series, once', () => missed.push([]));
+    await s.reach(/db-2 is updated|Paused/);
+    expect([s.events('Paused'), s.run.steps[0].times.checks >= 480_000]).toEqual([[], true]);
+    await s.ask(s.ann.control('abort'));
+    await s.until(() => s.run.result);
+  },
+);
+
+scenario('values that keep coming and going pause the run', CHECKED, async (s) => {
+  let asked = 0;
+  ofNewPods(s, () => (++asked % 5 === 0 ? [] : ['0']));
+  await s.ask(s.ann.rollout('v2'));
+  await s.reach(/Paused since check errors has no value/);
+  expect(s.taken).toEqual(['db-2']);
+  await s.ask(s.ann.control('abort'));
+  await s.until(() => s.run.result);
+});
+
 const silence = () => {
   throw new Error('no answer within 5s');
 };

@@ -134,3 +134,23 @@ scenario(
     ]);
   },
 );
+
+const unending = noticing();
+scenario(
+  'a refused pin halts the run in time, though another call keeps failing beside it',
+  { engine: unending.engine, policy: { rollout: { readyTimeout: '1m', minReady: '10m' } } },
+  async (s) => {
+    await s.ask(s.ann.rollout('v2'));
+    await s.reach(/creates db-0/);
+    s.given('writes to the set are refused, and so is the end of the notice', () => {
+      s.world.network.forbidden = 'statefulsets';
+      unending.refused.push('end');
+    });
+    await s.wait(150_000);
+    expect(s.run.failure).toMatchObject({ reason: 'PinFailed' });
+    s.given('both work again', () => {
+      s.world.network.forbidden = undefined;
+      unending.refused.pop();
+    });
+  },
+);

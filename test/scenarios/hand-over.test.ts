@@ -79,6 +79,8 @@ for (const [onProxyTimeout, result, tries] of [
       s.world.beforeChange = () => (s.memory?.orders.hold && fates.pop()) ?? {};
       expect(await s.complete(s.ann.rollout('v2'))).toMatchObject({ result });
       expect(triedOn(s)).toHaveLength(tries);
+      const warned = s.world.journal().events.some(({ reason }) => reason === 'HoldFailed');
+      expect(warned).toBe(result === 'succeeded');
     },
   );
 }

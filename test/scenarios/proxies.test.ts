@@ -339,7 +339,7 @@ scenario('the status names a healthy member that a proxy does not use', { ...QUI
   expect(await degraded()).toMatchObject(named);
   await s.ask(s.ann.rollout('v2'));
   await s.reach(/db-2 is Ready/);
-  // IN RUN
+  expect(s.taken).toEqual(['db-2']);
   s.given('db-0 is put back', () => proxy.putBack('db-0'));
   await s.end();
   await s.wait(10_000);

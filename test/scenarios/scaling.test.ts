@@ -201,3 +201,37 @@ scenario('a reason to stop no member does not hold up growth', {}, async (s) => 
   expect((await s.ask(s.ann.scale(3))).plan.waits).toMatchObject([{ message: 'a shard has no copy' }]);
   await s.ask(s.ann.control('abort'));
 });
+
+const unseen = following();
+scenario('a successor makes the one call that its agent had only journalled', { engine: unseen.engine }, async (s) => {
+  const observe = s.database.observe.bind(s.database);
+  const state = unseen.attach(s);
+  s.given('nothing shows what the members remember', () => (s.database.observe = observe));
+  const leave = unseen.engine.membership.leave;
+  unseen.engine.membership.leave = () => {
+    unseen.engine.membership.leave = leave;
+    s.killAgent();
+    return new Promise(() => {});
+  };
+  expect(await s.complete(s.ann.scale(2))).toMatchObject({ result: 'succeeded' });
+  expect([s.events('AgentResumed').length, state.calls]).toEqual([1, ['db-2']]);
+});
+
+scenario(
+  'retry takes up a halted scale, though a node was drained since',
+  { adopted: true, admission: true },
+  async (s) => {
+    await s.ask(s.ann.scale(5));
+    await s.reach(/db-3 has joined|StepDone/);
+    await s.ask(s.ann.control('abort'));
+    await s.until(() => s.run.result);
+    await s.wait(60_000);
+    for (const pod of ['db-1', 'db-2']) {
+      void s.drain(pod);
+      expect(await s.end()).toMatchObject({ action: 'evict', result: 'succeeded' });
+    }
+    expect(await s.complete(s.ann.retry())).toMatchObject({ action: 'scale', result: 'succeeded' });
+    expect(s.set.spec.replicas).toBe(5);
+    expect((await s.ask(s.ann.retry())).refused).toMatch(/no halted run/);
+  },
+);

@@ -13,10 +13,9 @@ import {
   unchanged,
   unpinOps,
 } from '../../../shared/statefulset.js';
-import { announce } from '../../cluster/events.js';
 import type { Context } from '../context.js';
 import { outdated, type Observation } from '../../core/model/observation.js';
-import type { Action, EngineCall } from '../../core/model/turn.js';
+import type { Action, EngineCall, Note } from '../../core/model/turn.js';
 import { Handover } from './handover.js';
 import type { Lock } from '../../journal/lock.js';
 import type { Observer } from '../observe/observer.js';
@@ -39,6 +38,8 @@ export class Executor {
   readonly handover: Handover;
   /** The keys of the latest calls that have succeeded. */
   succeededCalls: string[] = [];
+  /** What went wrong on the way, until the next turn has journalled it. */
+  warnings: Note[] = [];
 
   constructor(
     private readonly ctx: Context,
@@ -108,15 +109,11 @@ export class Executor {
         fence();
         return this.ctx.evictions.admit(action.uid);
       case 'disconnect':
-        return proxies.cut(backend(action.pod), obs.proxies);
+        await proxies.cut(backend(action.pod), obs.proxies);
+        return this.noteSuccess(action);
       case 'handover':
-        for (const refusal of await this.handover.run(set, policy, action)) {
-          void announce(this.ctx, set, {
-            level: 'warning',
-            reason: 'HoldFailed',
-            message: `Handed over with no hold at ${refusal}`,
-          });
-        }
+        for (const refusal of await this.handover.run(set, policy, action))
+          this.warn('HoldFailed', `Handed over with no hold at ${refusal}`);
         return;
       case 'join':
       case 'leave': {
@@ -124,7 +121,8 @@ export class Executor {
         if (!membership) throw new Error('this engine cannot change its membership');
         if (action.kind === 'leave') await proxies.cut(backend(action.pod), obs.proxies);
         fence();
-        return membership[action.kind](database.subject(set), action.pod);
+        await membership[action.kind](database.subject(set), action.pod);
+        return this.noteSuccess(action);
       }
       case 'begin-maintenance':
       case 'end-maintenance':
@@ -160,8 +158,11 @@ export class Executor {
     this.noteSuccess(call);
   }
 
-  private noteSuccess({ key }: { key: string }): void {
-    this.succeededCalls = [...this.succeededCalls, key].slice(-REMEMBERED_CALLS);
+  readonly warn = (reason: string, message: string): void =>
+    void this.warnings.push({ level: 'warning', reason, message });
+
+  private noteSuccess({ key }: { key?: string }): void {
+    if (key !== undefined) this.succeededCalls = [...this.succeededCalls, key].slice(-REMEMBERED_CALLS);
   }
 
   private async writeTemplate(set: StatefulSet, template: PodTemplate): Promise<void> {

@@ -1,10 +1,8 @@
 // Gives the proxies their orders. Where one moves a single writer, no two members take writes at any moment.
-import { announce } from '../../cluster/events.js';
 import type { ProxyOrder } from '../../core/model/turn.js';
-import type { Context } from '../context.js';
 import type { Observer } from '../observe/observer.js';
 import { callEach, type ProxyPod } from '../observe/proxy-pods.js';
-import type { Snapshot } from './executor.js';
+import type { Executor, Snapshot } from './executor.js';
 
 async function podsWhoseWriterMoves({ proxies, backend }: Observer, orders: ProxyOrder[]): Promise<ProxyPod[]> {
   const moving = new Set<ProxyPod>();
@@ -18,7 +16,7 @@ async function podsWhoseWriterMoves({ proxies, backend }: Observer, orders: Prox
 
 /** True if any took effect. A pause ends by itself, so an agent that dies in between leaves no client waiting. */
 export async function giveOrders(
-  ctx: Context,
+  { warn }: Executor,
   observer: Observer,
   { set, policy }: Snapshot,
   orders: ProxyOrder[],
@@ -36,9 +34,9 @@ export async function giveOrders(
     refusals.push(
       ...(await callEach(moving, async ({ proxy, pod }) => proxy.singleWriter?.closeOthers(pod, included))),
     );
-    if (set && refusals.length > 0) {
+    if (refusals.length > 0) {
       const message = `Two members may take writes for a moment, since the switch failed at ${refusals.join('; ')}`;
-      void announce(ctx, set, { level: 'warning', reason: 'WriterSwitchFailed', message });
+      warn('WriterSwitchFailed', message);
     }
     if (set) await (await database.engine(set, policy.engine))?.awaitApplied?.(database.subject(set));
     return ordered;

@@ -16,8 +16,8 @@ import { budgetsOf } from '../../protection/budget/survey.js';
 export class Database {
   recognition?: Recognition;
   private opened?: { template: string; policy: EnginePolicy; engine?: Engine };
-  /** Until then, an optional engine that no policy names counts as none. */
-  private hasAnswered = false;
+  /** The set's UID and the engine's type, once a member has answered. Until then, an optional engine that no policy names counts as none. */
+  private answeredAs?: string;
 
   constructor(private readonly ctx: Context) {}
 
@@ -53,8 +53,9 @@ export class Database {
       const subject = this.subject(set);
       const topology = await engine.observe(subject);
       const { optional, downgrades: rule, refusal, cannotScale, cannotShrink } = this.recognition ?? {};
-      this.hasAnswered ||= anyMemberAnswers(topology);
-      const isOnlyGuess = policy.type === 'auto' && optional && !this.hasAnswered;
+      const identity = `${set.metadata?.uid}/${this.recognition?.type}`;
+      if (anyMemberAnswers(topology)) this.answeredAs = identity;
+      const isOnlyGuess = policy.type === 'auto' && optional && this.answeredAs !== identity;
       // A budget of ours shows that it has answered an earlier agent.
       if (isOnlyGuess && !budgetsOf(this.ctx.cache, set, subject.pods).own) return undefined;
       const earlierLogins = this.recognition?.logins?.flatMap((login) => login.earlierAt(this.ctx.access.pods()));

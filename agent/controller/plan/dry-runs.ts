@@ -4,11 +4,12 @@ import type { Objects, Pod, PodTemplate, StatefulSet } from '../../../shared/kub
 import { journalName, lockName, MANAGED_BY, SET_LABEL } from '../../../shared/names.js';
 import type { Finding, Plan } from '../../../shared/protocol/views.js';
 import { admissionRemedy, isInvalid, lacksRight } from '../../../shared/kube/refusals.js';
+import { warning } from '../../../shared/warning.js';
 import { invalidImage } from '../../cluster/image-name.js';
 import { firstWithoutRoom, tryCreate, tryNewPod, type NewPod, type Trial } from '../../cluster/pod-trial.js';
 import type { LiveObservation } from '../../core/model/observation.js';
 import { skipsGate, type Run } from '../../core/model/run.js';
-import { blocker, warning } from '../../core/safety/checks.js';
+import { blocker } from '../../core/safety/checks.js';
 import { needsDryRun } from '../../core/safety/new-pod.js';
 import type { Journal } from '../../journal/format.js';
 import { jobManifest } from '../act/writes.js';

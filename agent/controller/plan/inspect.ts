@@ -7,6 +7,7 @@ import { describeStuckPods } from '../../core/status.js';
 import { isActive } from '../../core/model/run.js';
 import type { Journal } from '../../journal/format.js';
 import { templateHash } from '../../../shared/statefulset.js';
+import { warning } from '../../../shared/warning.js';
 import { budgetReport } from '../../protection/budget/report.js';
 import { hasNoGrants, missingGrants, NO_GRANTS } from '../../cluster/rights.js';
 import type { Context } from '../context.js';
@@ -18,7 +19,6 @@ import {
   checkOwner,
   checkStrayMembers,
   checkUninstall,
-  warning,
 } from '../../core/safety/checks.js';
 import { checkProxies } from '../../core/safety/proxy-checks.js';
 import { forSetUid } from '../../journal/updates.js';

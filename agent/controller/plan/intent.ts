@@ -7,6 +7,7 @@ import type { RunRequest } from '../../../shared/protocol/ops.js';
 import type { RunRecord } from '../../../shared/run/record.js';
 import { templateHash } from '../../../shared/statefulset.js';
 import { diffTemplates } from '../../../shared/template-diff.js';
+import type { HaltedRun } from '../../core/model/memory.js';
 import { podNamed, slots } from '../../core/model/observation.js';
 import {
   isRollout,
@@ -18,6 +19,7 @@ import {
   type Switchover,
 } from '../../core/model/operation.js';
 import { isRewriteOf } from '../../core/operations/rollout/rewritten.js';
+import { haltedRunIn } from '../../journal/updates.js';
 import { previousTemplate, undoTarget, type Past } from './earlier-templates.js';
 
 export interface Goal {
@@ -106,24 +108,23 @@ function resizeTo({ obs, source }: Past, { volume, size }: Pick<Resize, 'volume'
   };
 }
 
-/** The change of a halted run that is no rollout. An eviction is taken up again only by whoever wants it. */
-function changeOf(past: Past, operation: Operation): Change | undefined {
+function changeOf(past: Past, { operation, changes }: HaltedRun): Change {
   if (operation.kind === 'scale') return scaleTo(past, operation);
   if (operation.kind === 'switchover') return switchTo(operation);
   if (operation.kind === 'resize') return resizeTo(past, operation);
-  return operation.kind === 'restart' ? { operation, changes: past.journal.run?.record.changes ?? [] } : undefined;
+  return { operation, changes };
 }
 
 function retryGoal(past: Past, policy: PolicyDocument | undefined): Goal {
   const { name, hash, uid } = past.obs.set;
-  const { run, memory, templates } = past.journal;
+  const { memory, templates } = past.journal;
   const again = (change: Change, override: PolicyDocument = {}): Goal => ({
     ...change,
     command: 'retry',
     override: overlay(override, policy ?? {}),
   });
-  const halted = run && run.record.result !== 'succeeded' && run.setUid === uid && changeOf(past, run.operation);
-  if (halted) return again(halted, run.override);
+  const halted = haltedRunIn(past.journal, uid);
+  if (halted) return again(changeOf(past, halted), halted.override);
 
   const last = memory.lastRollout;
   const roll = `Start one with \`kubectl dbops rollout ${name}\`.`;

@@ -4,7 +4,8 @@ import { messageOf } from '../../../shared/errors.js';
 import type { Policy } from '../../../shared/policy/schema.js';
 import type { SecretKey } from '../../../shared/policy/values.js';
 import type { Finding } from '../../../shared/protocol/views.js';
-import { blocker, warning } from '../../core/safety/checks.js';
+import { warning } from '../../../shared/warning.js';
+import { blocker } from '../../core/safety/checks.js';
 import { queryUrl } from '../../net/prometheus.js';
 import type { Context } from '../context.js';
 

@@ -8,6 +8,7 @@ import type { RunRequest } from '../../../shared/protocol/ops.js';
 import { hasWork, type Finding, type Plan } from '../../../shared/protocol/views.js';
 import { standaloneDatabase } from '../../../shared/standalone.js';
 import { replicasOf } from '../../../shared/statefulset.js';
+import { warning } from '../../../shared/warning.js';
 import { revisionsOf, templateSource, type Revision } from '../../cluster/revisions.js';
 import { hasNoGrants, missingGrants } from '../../cluster/rights.js';
 import { forecast, type Forecast } from '../../core/forecast.js';
@@ -18,7 +19,7 @@ import { isRollout } from '../../core/model/operation.js';
 import { rolloutOf, setsBefore, working, type Run } from '../../core/model/run.js';
 import { firstState } from '../../core/operations/rollout/attempts.js';
 import { TOO_LARGE_REMEDY } from '../../core/operations/rollout/template-change.js';
-import { blocker, warning } from '../../core/safety/checks.js';
+import { blocker } from '../../core/safety/checks.js';
 import { checkRefusal, checkVersions, type VersionFacts } from '../../core/safety/downgrade.js';
 import { memoryAfterTakeover, takesOver } from '../../core/takeover.js';
 import type { Journal } from '../../journal/format.js';
@@ -175,15 +176,18 @@ export async function draftRun(
   const replaces = steps.some(({ kind }) => kind === 'replace');
   // An incomplete plan has asked no proxy.
   const canForecast = isComplete || run.policy.proxies.length === 0;
-  const around =
-    live && canForecast && steps.length > 0
-      ? await findProxies(ctx.kube, ctx.access, set, run.policy.proxies)
-      : undefined;
+  // Going back runs no checks, and must not wait for a webhook's settings.
+  const isUndo = operation.kind === 'rollback';
+  const [around, ofTemplate, ofAdmission, ofOutbound, ofDryRuns] = await Promise.all([
+    live && canForecast && steps.length > 0 ? findProxies(ctx.kube, ctx.access, set, run.policy.proxies) : undefined,
+    replaces ? checkTemplate(ctx, { obs, memory: journal.memory }, withTemplate(set, template), run) : [],
+    live && steps.length > 0 ? checkAdmission(ctx, live, operation) : [],
+    isComplete && !isUndo ? checkOutbound(ctx, live ? run.policy : { ...run.policy, notify: [] }) : [],
+    hasWork({ steps, work }) ? checkByDryRuns(ctx, { set, obs, run, journal, steps, template }) : [],
+  ]);
   const standalone = obs.database ? undefined : standaloneDatabase(set);
   const clients = around && forecastClients({ obs, steps, habits: needs.habits, standalone, found: around.proxies });
 
-  // Going back runs no checks, and must not wait for a webhook's settings.
-  const isUndo = operation.kind === 'rollback';
   const locked = overtaken ? undefined : lockRefusal(ctx, name);
   const findings = [
     ...(locked ? [blocker('lock', locked.message, locked.remedy)] : []),
@@ -192,14 +196,13 @@ export async function draftRun(
       ? [warning('policy', `${adoption.error.message} This run goes without it.`, adoption.error.remedy)]
       : []),
     ...(isComplete ? withEngineWarning(needs, checked) : []),
-    ...(replaces ? await checkTemplate(ctx, { obs, memory: journal.memory }, withTemplate(set, template), run) : []),
+    ...ofTemplate,
     ...(replaces ? dataHazards([set, ...variants.slice(-1)], hasEngine(run.policy)) : []),
     ...(around?.unknown ?? []).map((message) => warning('proxy', message)),
-    ...(live && steps.length > 0 ? await checkAdmission(ctx, live, operation) : []),
-    ...(isComplete && !isUndo ? await checkOutbound(ctx, live ? run.policy : { ...run.policy, notify: [] }) : []),
-    ...(hasWork({ steps, work })
-      ? [...checkSize(name, goal), ...(await checkByDryRuns(ctx, { set, obs, run, journal, steps, template }))]
-      : []),
+    ...ofAdmission,
+    ...ofOutbound,
+    ...(hasWork({ steps, work }) ? checkSize(name, goal) : []),
+    ...ofDryRuns,
   ];
   const plan = {
     set: name,

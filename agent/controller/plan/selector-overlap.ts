@@ -3,8 +3,8 @@ import type { Pod, StatefulSet } from '../../../shared/kube/api.js';
 import { isPodOf, owningSet } from '../../../shared/pods.js';
 import type { Finding } from '../../../shared/protocol/views.js';
 import { nameOf, podNames, selects } from '../../../shared/statefulset.js';
+import { warning } from '../../../shared/warning.js';
 import { templatePodLabels, type Cache } from '../../cluster/cache.js';
-import { warning } from '../../core/safety/checks.js';
 import { hasEnded } from '../../net/reach.js';
 
 const MAX_NAMED = 3;

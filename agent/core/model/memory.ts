@@ -5,7 +5,7 @@ import { proxyPolicy, type ProxyPolicy } from '../../../shared/policy/proxy.js';
 import { runResult, time } from '../../../shared/run/record.js';
 import { selectorOf } from '../../../shared/statefulset.js';
 import type { ProxyView } from './observation.js';
-import { rollout, templateRef } from './operation.js';
+import { operation, rollout, templateRef } from './operation.js';
 import { policyDocument } from './run.js';
 
 const proxyId = z.string();
@@ -69,6 +69,10 @@ const lastRollout = rollout.pick({ kind: true, goal: true, target: true, previou
 });
 export type LastRollout = z.infer<typeof lastRollout>;
 
+/** What `retry` needs of a halted run that is no rollout. */
+const haltedRun = z.object({ operation, override: policyDocument.optional(), changes: z.array(z.string()) });
+export type HaltedRun = z.infer<typeof haltedRun>;
+
 export const setMemory = z.object({
   orders,
   /** Oldest first. */
@@ -76,6 +80,8 @@ export const setMemory = z.object({
   /** By the pod's name. */
   pods: z.record(z.string(), podVerdict),
   lastRollout: lastRollout.optional(),
+  /** Only while the runs since have all been evictions. */
+  haltedBeforeEvictions: haltedRun.optional(),
   /** The database's version that each image was seen to run, oldest sighting first. */
   imageVersions: z.record(z.string(), z.string()).optional(),
   /** By UID, and until when: pods that could not be prepared, so that only the budget decides on their eviction. */

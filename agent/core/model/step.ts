@@ -96,8 +96,8 @@ export const taskOf = <K extends TaskKind>({ tasks }: Step, kind: K): TaskOf<K> 
 
 /** Someone else has taken the pod away, and the controller has given the new one a template that was pending. */
 export function isBackOnPendingTemplate(obs: LiveObservation, { kind, pod, revision }: Step): boolean {
-  const now = podNamed(obs, pod)?.revision;
-  return kind === 'evict' && now === obs.set.updateRevision && now !== revision;
+  const current = podNamed(obs, pod)?.revision;
+  return kind === 'evict' && current === obs.set.updateRevision && current !== revision;
 }
 
 /** A pod that comes back from an eviction as it was has no template to prove. */

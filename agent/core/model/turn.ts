@@ -34,7 +34,8 @@ export type Action =
   | { kind: 'replace'; pod: string; uid: string; partition?: number }
   /** Lets the pod's eviction through to the budget. */
   | { kind: 'admit'; pod: string; uid: string }
-  | { kind: 'join' | 'leave' | 'disconnect'; pod: string }
+  /** With a `key`, the next turns are told that it has succeeded. */
+  | { kind: 'join' | 'leave' | 'disconnect'; pod: string; key?: string }
   | EngineCall
   | { kind: 'set-replicas'; replicas: number }
   | { kind: 'write-template'; template: string }

@@ -1,5 +1,6 @@
 // Changes the count one member at a time, until the set and the database's own member list agree.
 import type { Finding } from '../../../shared/protocol/views.js';
+import { warning } from '../../../shared/warning.js';
 import { describeVerdict } from '../model/memory.js';
 import {
   describeMember,
@@ -19,7 +20,7 @@ import type { Step, StepPlan } from '../model/step.js';
 import type { CountLimit } from '../model/topology.js';
 import { finish } from '../model/transitions.js';
 import { command, halt, type LiveTurn, type Outcome, type WorkingTurn } from '../model/turn.js';
-import { blocker, checkBudgets, checkDatabase, checkOwner, strayMembers, warning } from '../safety/checks.js';
+import { blocker, checkBudgets, checkDatabase, checkOwner, strayMembers } from '../safety/checks.js';
 import { hasFailed } from '../safety/pod-state.js';
 import { checkProxies } from '../safety/proxy-checks.js';
 import { waitAtGate } from '../safety/gate-wait.js';

@@ -3,6 +3,7 @@ import { mayUninstall } from '../../../shared/policy/resolve.js';
 import type { Policy } from '../../../shared/policy/schema.js';
 import type { Finding, Plan } from '../../../shared/protocol/views.js';
 import { standaloneDatabase } from '../../../shared/standalone.js';
+import { warning } from '../../../shared/warning.js';
 import { indexOf, isOwnPod, livePods, podNamed, unreachable, type LiveObservation } from '../model/observation.js';
 import { skipsGate } from '../model/run.js';
 import { command, type LiveTurn } from '../model/turn.js';
@@ -16,12 +17,6 @@ export const pendingChangeRemedy = (set: string): string =>
 export const blocker = (check: string, message: string, remedy: string): Finding => ({
   check,
   level: 'blocker',
-  message,
-  remedy,
-});
-export const warning = (check: string, message: string, remedy?: string): Finding => ({
-  check,
-  level: 'warning',
   message,
   remedy,
 });

@@ -1,10 +1,11 @@
 // What the database itself says before a run: who can never lead, and what its members report.
 import type { Finding, Plan } from '../../../shared/protocol/views.js';
+import { warning } from '../../../shared/warning.js';
 import type { LiveObservation } from '../model/observation.js';
 import { skipsGate } from '../model/run.js';
 import { isSeatOf, type Group, type Member } from '../model/topology.js';
 import type { LiveTurn } from '../model/turn.js';
-import { blocker, warning } from './checks.js';
+import { blocker } from './checks.js';
 import { groupsToHandOver } from './succession.js';
 
 /** One sentence for each thing that is said, however many members say it. */

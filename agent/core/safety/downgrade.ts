@@ -2,11 +2,12 @@
 import type { PodTemplate } from '../../../shared/kube/api.js';
 import { baseName } from '../../../shared/pods.js';
 import type { Finding } from '../../../shared/protocol/views.js';
+import { warning } from '../../../shared/warning.js';
 import { outdated, setOfPod } from '../model/observation.js';
 import { targetRevision } from '../model/run.js';
 import { halt, type Outcome, type Turn, type WorkingTurn } from '../model/turn.js';
 import { compareVersions, hasOlderFormat, imageIn, versionInTag } from '../model/versions.js';
-import { blocker, warning } from './checks.js';
+import { blocker } from './checks.js';
 
 export type VersionFacts = Pick<Turn, 'obs' | 'memory'>;
 

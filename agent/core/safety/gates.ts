@@ -216,7 +216,7 @@ const budgetClosed: Gate = ({ obs, run, kind, pod }) => {
   if (own?.minAvailable !== wanted)
     return `the budget is not yet at minAvailable ${wanted}${error ? `: ${error}` : ''}`;
   if (openAt) return `the budget of ${openAt}, a part of the same database, is still open`;
-  if (own.evicting.length > 0) return `${own.evicting.join(', ')} is being evicted`;
+  if (own.evicting.length > 0) return list(own.evicting.map((name) => `${name} is being evicted`));
   const open = kind === 'replace' && own.allowed > 0;
   return !own.settled || open ? 'the disruption controller has yet to see the budget' : undefined;
 };

@@ -1,11 +1,11 @@
 // What `doctor`, the plan and the status say about the proxies.
 import type { Policy } from '../../../shared/policy/schema.js';
 import type { Finding } from '../../../shared/protocol/views.js';
+import { warning } from '../../../shared/warning.js';
 import type { SetMemory } from '../model/memory.js';
 import { knowsLeader, livePods, memberIn, memberProblem, podNamed, slots } from '../model/observation.js';
 import type { LiveObservation, ProxyView } from '../model/observation.js';
-import { isActive, stepsOf, type Run } from '../model/run.js';
-import { blocker, warning } from './checks.js';
+import { blocker } from './checks.js';
 import { checkEarlierLogins } from './login-checks.js';
 import { isExcludedByUs, isInUse, isMeantFor, readableRouters, whyUnused } from './routes.js';
 
@@ -88,20 +88,13 @@ export function checkProxies(obs: LiveObservation, policy: Policy): Finding[] {
   return [...findings, ...checkEarlierLogins(earlierLogins, 'proxy')];
 }
 
-/** For the status: a sentence for each proxy pod that leaves healthy pods unused, other than for the run's own doing. */
-export function unusedMembers(obs: LiveObservation, run: Run | undefined, memory: SetMemory, now: number): string[] {
-  const steps = stepsOf(run);
+/** For the status: a sentence for each proxy pod that leaves healthy pods unused between runs. */
+export function unusedMembers(obs: LiveObservation, memory: SetMemory, now: number): string[] {
   return readableRouters(obs).flatMap((proxy) => {
-    const isRunsDoing = (pod: string): boolean => {
-      if (isActive(run) && isExcludedByUs(memory, proxy, pod)) return true;
-      // A hand-over changes who passes the checks, and the proxy takes a moment to follow.
-      const isFollowing = steps.length > 0 && proxy.routes !== 'all' && proxy.backends[pod]?.excluded === false;
-      return isFollowing || steps.some((step) => step.pod === pod);
-    };
     const isNew = (pod: string): boolean =>
       (!proxy.backends[pod]?.excluded || isExcludedByUs(memory, proxy, pod)) &&
       now - (podNamed(obs, pod)?.readySince ?? now) < NOTICE_MS;
-    const unused = unusedAt(obs, proxy).filter((pod) => !isRunsDoing(pod) && !isNew(pod));
+    const unused = unusedAt(obs, proxy).filter((pod) => !isNew(pod));
     if (unused.length === 0) return [];
     const { message, remedy } = describeUnused(proxy, unused);
     return [`${message} ${remedy}`];

@@ -17,8 +17,10 @@ interface LossVerdict {
 const isAmong = ({ pod }: Seat, pods: readonly string[]): boolean => pod !== undefined && pods.includes(pod);
 
 /** How many more seats than it needs the group has up, without these pods. Below zero, it has lost quorum. */
-export const margin = ({ seats, need }: Group, without: readonly string[] = []): number =>
-  seats.filter((seat) => seat.up && !isAmong(seat, without)).length - need;
+export const margin = (group: Group, without: readonly string[] = []): number => seatsUp(group, without) - group.need;
+
+export const seatsUp = ({ seats }: Group, without: readonly string[] = []): number =>
+  seats.filter((seat) => seat.up && !isAmong(seat, without)).length;
 
 /**
  * Whether every group in which one of `pods` has a seat keeps its quorum without all of them. A seat that is not up
@@ -29,7 +31,7 @@ export function canLose({ groups }: Pick<Topology, 'groups'>, pods: readonly str
     .filter((group) => group.seats.some((seat) => isAmong(seat, pods)) && margin(group, pods) < 0)
     .map((group) => ({
       group,
-      up: margin(group, pods) + group.need,
+      up: seatsUp(group, pods),
       unavoidable: group.seats.every((seat) => seat.up || isAmong(seat, pods)),
     }));
   return { ok: shortfalls.length === 0, shortfalls };
@@ -60,4 +62,4 @@ export function hasLostQuorum(topology: Topology | undefined): boolean {
 }
 
 export const describeShortfall = ({ group: { name, seats, need }, up }: Shortfall): string =>
-  `${up} of ${seats.length} ${name} would be up, and ${need} are needed`;
+  `${up} of ${seats.length} ${name} would be up, and ${need} ${need === 1 ? 'is' : 'are'} needed`;

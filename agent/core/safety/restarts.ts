@@ -1,9 +1,9 @@
 // When a container's restart fails a pod, and what `rollout.startupRestarts` allows.
 import type { Finding } from '../../../shared/protocol/views.js';
+import { warning } from '../../../shared/warning.js';
 import { livePods, outdated, type PodView } from '../model/observation.js';
 import { targetRevision } from '../model/run.js';
 import { fail, type LiveTurn, type Outcome } from '../model/turn.js';
-import { warning } from './checks.js';
 
 /** Kubernetes keeps no record of when a pod was first Ready, so a crash this soon after its creation counts as before. */
 const STARTUP_MS = 5 * 60_000;

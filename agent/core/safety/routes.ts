@@ -28,7 +28,7 @@ export function whyUnused({ backends }: ProxyView, pod: string): string {
   return backend.why ?? (backend.excluded ? 'excluded' : 'failing its checks');
 }
 
-const describeUnused = (proxy: ProxyView, pods: string[]): string =>
+const listWhyUnused = (proxy: ProxyView, pods: string[]): string =>
   pods.map((pod) => `${pod} is ${whyUnused(proxy, pod)}`).join(', ');
 
 /** It is in use, or would be but for the exclusion that its step has ordered. */
@@ -50,7 +50,7 @@ function strandsLeaderRoute(t: LiveTurn, proxy: ProxyView, successor: string | u
   // It fails the checks as any follower does, so only other faults say that it would not be used.
   const backend = proxy.backends[successor];
   const barred = !backend || backend.unreachable || (backend.excluded && !isExcludedByUs(t.memory, proxy, successor));
-  return barred ? `${proxy.label} would not use the next leader: ${describeUnused(proxy, [successor])}` : undefined;
+  return barred ? `${proxy.label} would not use the next leader: ${listWhyUnused(proxy, [successor])}` : undefined;
 }
 
 function strands(t: LiveTurn, proxy: ProxyView, pod: string, successor?: string): string | undefined {
@@ -68,7 +68,7 @@ function strands(t: LiveTurn, proxy: ProxyView, pod: string, successor?: string)
   const others = standIns(t.obs, proxy, pod, successor);
   if (others.length === 0) return undefined;
   const which = promoted ? `${lost}, which would take over,` : lost;
-  return `${which} is the last pod that ${proxy.label} uses: ${describeUnused(proxy, others)}`;
+  return `${which} is the last pod that ${proxy.label} uses: ${listWhyUnused(proxy, others)}`;
 }
 
 /** One sentence for each proxy pod that would have no route once `pod` has handed over to `successor`, if any, and gone. */

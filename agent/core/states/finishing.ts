@@ -11,6 +11,8 @@ import { isSwitchedToOnDelete } from '../strategies/index.js';
 /** The end waits this long for the controller, the proxies and the budget. The agent undoes the rest afterwards. */
 const FINISH_MS = 15_000;
 
+const RETENTION_REMEDY = 'set persistentVolumeClaimRetentionPolicy.whenDeleted back to Delete yourself';
+
 const END_REASONS: Partial<Record<RunResult, string>> = { succeeded: 'RunSucceeded', aborted: 'RunAborted' };
 
 /** Undefined once the run has no Job left to delete. */
@@ -51,7 +53,8 @@ export function finishRun(t: Turn, { since, result, summary }: StateOf<'finishin
   }
   if (obs.set?.mark === record.id && !refused) return act({ kind: 'unmark' });
 
-  if (pending) warn(t, 'TidyIncomplete', `${pending}; the agent keeps trying`);
+  const sequel = action?.kind === 'set-retention' ? RETENTION_REMEDY : 'the agent keeps trying';
+  if (pending) warn(t, 'TidyIncomplete', `${pending}; ${sequel}`);
   else
     for (const { pod } of t.memory.orders.exclusions)
       tell(t, 'StillExcluded', `${pod} stays excluded at the proxies until it is healthy`);

@@ -6,6 +6,7 @@ import { deadline, enterPhase } from '../model/transitions.js';
 import {
   act,
   halt,
+  hasSucceeded,
   isWait,
   limit,
   waitFor,
@@ -73,14 +74,16 @@ function forget(t: WorkingTurn, step: Step, task: TaskOf<'leave'>): Outcome | un
   const { obs } = t;
   if (!obs.database) return undefined;
   enterPhase(t, step, 'leave');
-  const call = (): Outcome => attempt(t, step, 'leave', { kind: 'leave', pod: step.pod });
+  const action = { kind: 'leave', pod: step.pod, key: `leave/${step.pod}/${step.startedAt}` } as const;
+  const call = (): Outcome => attempt(t, step, 'leave', action);
+  if (hasSucceeded(t, action)) task.done = true;
   if (isUnobserved(obs)) return call();
   if (!task.requested || obs.failedAction?.kind === 'leave') {
     task.requested = true;
     return call();
   }
   const isRemembered = memberIn(obs, step.pod) !== undefined || !!obs.database.leftovers?.length;
-  return awaitOthers(t, step) ?? (isRemembered ? call() : undefined);
+  return awaitOthers(t, step) ?? (isRemembered || !task.done ? call() : undefined);
 }
 
 /** The database no longer lists the member. */

@@ -3,7 +3,18 @@ import { leads, podNamed, type ProxyView } from '../model/observation.js';
 import { stepOn } from '../model/run.js';
 import { taskOf, type Step } from '../model/step.js';
 import { deadline, enterPhase, timeIn } from '../model/transitions.js';
-import { act, halt, limit, tell, waitFor, warn, type Outcome, type ProxyOrder, type Turn } from '../model/turn.js';
+import {
+  act,
+  halt,
+  hasSucceeded,
+  limit,
+  tell,
+  waitFor,
+  warn,
+  type Outcome,
+  type ProxyOrder,
+  type Turn,
+} from '../model/turn.js';
 import { ensureExclusion, exclusionOf, needsExcluding, needsIncluding, routers } from '../orders/exclusions.js';
 import { isMeantFor } from '../safety/routes.js';
 import type { TaskRules } from './task.js';
@@ -120,10 +131,11 @@ export const drain: TaskRules<'drain'> = {
 export const disconnect: TaskRules<'disconnect'> = {
   hasTakenEffect: (_t, _step, task) => !!task.done,
 
-  run(_t, { pod }, task) {
-    if (task.done) return undefined;
+  run(t, { pod, startedAt }, task) {
+    const action = { kind: 'disconnect', pod, key: `disconnect/${pod}/${startedAt}` } as const;
+    if (!task.done && !hasSucceeded(t, action)) return act(action);
     task.done = true;
-    return act({ kind: 'disconnect', pod });
+    return undefined;
   },
 };
 

@@ -2,7 +2,7 @@ import { nameOf } from '../../../shared/statefulset.js';
 import { fromPolicy, secretsOf } from '../../cluster/credential.js';
 import { passwordLogin, type PasswordLogin } from '../../net/login.js';
 import { tlsFrom, type Tls } from '../../net/tls.js';
-import { portIn } from '../connection.js';
+import { missingCa, portIn } from '../connection.js';
 import type { EngineKind } from '../kind.js';
 
 export interface NatsSettings {
@@ -55,6 +55,8 @@ export const nats: EngineKind<'nats'> = {
       8222;
     const ca = spec.file(setting('ca_file')) ?? spec.file(`${CHART_CERTIFICATES}/ca.crt`);
     const tls = policy.tls !== false && (policy.tls ?? ca) ? tlsFrom(access, policy.tls, { ca }) : undefined;
+    if (!tls && (policy.monitorTls ?? monitorPort === securePort))
+      throw missingCa(nameOf(set), "NATS's monitoring port", policy.type);
 
     const { auth, accounts = [], previousPassword } = policy;
     const servers = `nats/${nameOf(set)}`;

@@ -66,9 +66,11 @@ async function judgeShrink(
     (error: unknown) => `the effect on quorum is not known: ${messageOf(error)}`,
   );
   if (cost === undefined) return undefined;
+  // `scale` neither empties a set nor moves its ordinals.
+  const canScale = replicasOf(after) > 0 && replicasOf(after) < replicasOf(before);
+  const scale = `\`kubectl dbops scale ${name} --replicas ${replicasOf(after)}\` removes members one at a time. `;
   return refuse(
-    `${refusal} ${cost}. \`kubectl dbops scale ${name} --replicas ${replicasOf(after)}\` removes members one at a time. ` +
-      `To accept the outage, run \`kubectl dbops release ${name}\` first.`,
+    `${refusal} ${cost}. ${canScale ? scale : ''}To accept the outage, run \`kubectl dbops release ${name}\` first.`,
   );
 }
 

@@ -14,7 +14,9 @@ import {
 } from '../../core/safety/checks.js';
 
 function explainAllowance({ group: { name, seats, need }, leaving, uncounted, givenTo }: Allowance): string[] {
-  const lines = [`${need} of ${seats.length} ${name} are needed, which leaves ${seats.length - need} to spare.`];
+  const lines = [
+    `${need} of ${seats.length} ${name} ${need === 1 ? 'is' : 'are'} needed, which leaves ${seats.length - need} to spare.`,
+  ];
   if (leaving.length > 0)
     lines.push(
       `${leaving.join(', ')} ${leaving.length > 1 ? 'are' : 'is'} being removed, so there is one fewer to spare.`,

@@ -6,7 +6,7 @@ import type { EvictionAnswer } from '../../core/states/evicting.js';
 /** How long a request is kept open, so that most pass at the first try. It is below the webhook's time-out. */
 export const OPEN_MS = 8000;
 /** An evictor that has been silent for this long has given up. */
-export const GIVEN_UP_MS = 30_000;
+const GIVEN_UP_MS = 30_000;
 /** An evictor that asks seldom must still reach the time limit, so the time that it has been held is kept for this long. */
 const FORGET_MS = 3600_000;
 

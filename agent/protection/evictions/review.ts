@@ -3,7 +3,6 @@ import * as z from 'zod';
 import type { Clock } from '../../../shared/clock.js';
 import { ANNOTATION } from '../../../shared/names.js';
 import { objectName } from '../../../shared/policy/values.js';
-import { GIVEN_UP_MS } from './requests.js';
 
 export const evictionReview = z.object({
   uid: z.string(),
@@ -52,6 +51,8 @@ const SEARCH_MS = 1200;
 const RETRY_MS = 200;
 /** How long evictions wait for an agent to take up the work. */
 const CHANGEOVER_MS = 30_000;
+/** Evictions that nobody judges share one wait, if they are closer together than this. */
+const SAME_CHANGEOVER_MS = 300_000;
 
 /** Evictors take a 429 as they take a budget's refusal, and try again. */
 const refusal = ({ uid, name }: EvictionReview, waitsFor: string): EvictionResponse => ({
@@ -95,7 +96,7 @@ export class EvictionReviewer {
       return response;
     }
     const now = clock.now();
-    const since = this.unjudged && now < this.unjudged.lastAt + 10 * GIVEN_UP_MS ? this.unjudged.since : now;
+    const since = this.unjudged && now < this.unjudged.lastAt + SAME_CHANGEOVER_MS ? this.unjudged.since : now;
     this.unjudged = { since, lastAt: now };
     return now < since + CHANGEOVER_MS ? refusal(request, 'a new agent is taking up the work') : { uid, allowed: true };
   }

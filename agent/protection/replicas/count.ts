@@ -68,6 +68,10 @@ export const describeUnreadable = (set: StatefulSet, why: string): string =>
   `dbops cannot tell how many replicas ${nameOf(set)} should have: ${why}. ` +
   `Record the present count with \`kubectl dbops adopt ${nameOf(set)}\`, and then scale it if that is wrong.`;
 
+/** dbops's own `scale` keeps at least one member. */
+const scaleCommand = (set: string, replicas: number): string =>
+  replicas > 0 ? `\`kubectl dbops scale ${set} --replicas ${replicas}\`` : `\`kubectl scale sts ${set} --replicas 0\``;
+
 export const describeOverride = (set: string, writer: string, written: number, kept: number): string =>
   `${writer} set replicas of ${set} to ${written}, and dbops overrode that with ${kept}, the count last set on purpose. ` +
-  `If ${written} is what you want, run \`kubectl dbops scale ${set} --replicas ${written}\`.`;
+  `If ${written} is what you want, run ${scaleCommand(set, written)}.`;

@@ -24,6 +24,7 @@ import type { Degradation } from '../../core/status.js';
 import type { Journal } from '../../journal/format.js';
 import type { Recorder } from '../../journal/recorder.js';
 import { forSetUid } from '../../journal/updates.js';
+import { withAnnotations } from '../admission/correct.js';
 import { adoptionOf, type Adoption } from '../adoption.js';
 import { MAX_REPAIRS, RepairLimit } from '../repair-limit.js';
 import {
@@ -38,11 +39,6 @@ import { membersCost, VOLUME_COST } from './shrink.js';
 
 const RETRY_MS = 1000;
 const CONFLICT_RETRY_MS = 25;
-
-const withAnnotations = (set: StatefulSet, added: Record<string, string>): StatefulSet => ({
-  ...set,
-  metadata: { ...set.metadata, annotations: { ...set.metadata?.annotations, ...added } },
-});
 
 /**
  * Records the count that is set on purpose, and repairs any other. It runs at the start of each turn, also during a
@@ -114,8 +110,8 @@ export class ReplicaGuard {
     const differs = replicas !== replicasOf(set);
     if (!differs) this.contestedBy = undefined;
     if (differs && !fresh && this.contestedBy === undefined) {
-      const now = await this.ctx.cache.sets.read(nameOf(set));
-      return now && this.keep(now, true);
+      const latest = await this.ctx.cache.sets.read(nameOf(set));
+      return latest && this.keep(latest, true);
     }
 
     const degradation = differs ? await this.whyNotRepair(set, journal, adoption, replicas) : undefined;

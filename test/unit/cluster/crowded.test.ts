@@ -75,6 +75,12 @@ describe('of a pod, the cache keeps', () => {
       expect(JSON.stringify(kept)).not.toContain(BULK);
     },
   );
+
+  test.each(['ReplicaSet', 'StatefulSet'])("the ConfigMaps of an HAProxy, if it is a %s's", (kind) => {
+    const volumes = [{ name: 'config', configMap: { name: 'haproxy' } }];
+    const spec = { containers: [{ name: 'main', image: 'haproxy:3.0' }], volumes };
+    expect(trimPod({ ...full(owner(kind, 'db')), spec }).spec?.volumes).toEqual(volumes);
+  });
 });
 
 const isWhole = (kept: Json) => kept.spec.template.spec !== undefined && kept.metadata.managedFields !== undefined;

@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { PAGES, proseOf, ROOT } from './pages.js';
 
 /** A warning by name, a Warning Event, or the failure of a halt. */
-const REASON = /warn\(t, '(\w+)'|level: 'warning',\s+reason: '(\w+)'|reason: '(\w+)',\s+message/g;
+const REASON = /warn\((?:t, )?'(\w+)'|level: 'warning',\s+reason: '(\w+)'|reason: '(\w+)',\s+message/g;
 /** These only mark where a run starts and ends. */
 const PLAIN = ['RunStarted', 'AgentResumed', 'RunAborted'];
 

@@ -13,7 +13,7 @@ import { useLoopback } from '../../contracts/loopback.js';
 import { certificates } from '../../support/certificates.js';
 import { waitFor } from '../../support/wait.js';
 
-const PASSWORD = 'pebble-harbour-52';
+const PASSWORD = 'pebble  harbour-52';
 const loopback = useLoopback();
 const { paths, pem } = certificates(loopback.path('db'), 'DNS:*.db.shop.svc.cluster.local');
 const stranger = certificates(loopback.path('other'), 'DNS:other');

@@ -29,6 +29,11 @@ const find = (container: object, policy = { type: 'auto' }, ...others) =>
   );
 
 describe('recognition', () => {
+  test("NATS's HTTPS monitoring port needs a CA", async () => {
+    const found = find({ args: ['--https_port=8222'] }, { type: 'nats' });
+    await expect(found).rejects.toThrow(/monitoring port with TLS, but its CA is in no Secret/);
+  });
+
   test.each([
     [
       'redis-cluster',

@@ -196,6 +196,11 @@ describe('a shrink', () => {
     expect((await scale(guarded(), { replicas: 2 ** 31 - 1 })).allowed).toBe(true);
   });
 
+  test('to zero is not told to use `dbops scale`, which would refuse it', async () => {
+    const answers = await Promise.all([scale(guarded(), { replicas: 1 }), scale(guarded(), {})]);
+    expect(answers.map((answer) => JSON.stringify(answer).includes('dbops scale'))).toEqual([true, false]);
+  });
+
   test('that deletes volumes must be a scale', async () => {
     expect((await write(unguarded(), unguarded({ replicas: 2, spec: deleting }))).allowed).toBe(false);
     expect((await scale(unguarded({ spec: deleting }), { replicas: 2 })).allowed).toBe(true);

@@ -1,10 +1,10 @@
 // What a plan says of `rollout.maxUnavailable`, and of the switch to OnDelete.
 import type { Finding } from '../../../../shared/protocol/views.js';
+import { warning } from '../../../../shared/warning.js';
 import { outdated, slots } from '../../model/observation.js';
 import type { Rollout } from '../../model/operation.js';
 import { hasSeat } from '../../model/topology.js';
 import type { WorkingTurn } from '../../model/turn.js';
-import { warning } from '../../safety/checks.js';
 import { switchesToDeletion } from '../../strategies/index.js';
 
 function whyOneAtATime({ obs: { set, database } }: WorkingTurn): string | undefined {

@@ -2,6 +2,7 @@
 import { formatDuration } from '../../../../shared/duration.js';
 import type { Finding, Plan } from '../../../../shared/protocol/views.js';
 import type { RunResult } from '../../../../shared/run/record.js';
+import { warning } from '../../../../shared/warning.js';
 import { recordVerdict, verdictOn } from '../../model/memory.js';
 import { livePods, memberIn, memberProblem, outdated, podNamed, slotName } from '../../model/observation.js';
 import type { Rollout } from '../../model/operation.js';
@@ -87,7 +88,7 @@ const checkLagging = (t: WorkingTurn, { revision }: Rollout): Finding[] =>
   outdated(t.obs, revision)
     .filter((pod) => classify(t, pod) === 'lagging' && !isSuspect(t, pod) && !memberIn(t.obs, pod.name)?.veto)
     .map(({ name }) =>
-      checks.warning(
+      warning(
         'members',
         `${memberProblem(t.obs, name)}. Unless it recovers within ${formatDuration(lagPatience(t))}, a rollout restarts it before the healthy pods.`,
       ),
