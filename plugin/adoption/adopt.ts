@@ -20,7 +20,7 @@ import type { Io } from '../cli/io.js';
 import { waitUntil } from '../cli/wait.js';
 import { toYaml } from '../cli/yaml.js';
 import type { Connection } from '../connection/connect.js';
-import { existingSet } from '../runs/validate.js';
+import { existingSet } from '../runs/existing-set.js';
 
 /** Throws if the annotation is broken. */
 export function storedPolicy(set: StatefulSet): PolicyDocument | undefined {

@@ -9,7 +9,7 @@ import {
   type Rewrite,
 } from '../../shared/set-write.js';
 import { nameOf, ownStrategy, unchanged } from '../../shared/statefulset.js';
-import { existingSet } from '../runs/validate.js';
+import { existingSet } from '../runs/existing-set.js';
 
 export interface Patched {
   before: StatefulSet;

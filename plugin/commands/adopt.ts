@@ -15,7 +15,7 @@ import { managerFindings, overwrittenPolicy } from '../doctor/adoption.js';
 import { findWebhook, webhookFindings } from '../doctor/webhook.js';
 import { readPolicy } from '../input/file.js';
 import { refuseOnBlocker, withGrants } from '../runs/start.js';
-import { existingSet } from '../runs/validate.js';
+import { existingSet } from '../runs/existing-set.js';
 import { findingsView } from '../views/findings.js';
 import { show } from '../views/terminal.js';
 

@@ -8,7 +8,7 @@ import { BaseCommand } from '../cli/base-command.js';
 import { durationFlag, outputFlag } from '../cli/flags.js';
 import { nameArg } from '../cli/set-name.js';
 import { scoped } from '../cli/suggested.js';
-import { existingSet } from '../runs/validate.js';
+import { existingSet } from '../runs/existing-set.js';
 
 export default class Release extends BaseCommand {
   static override summary = 'End an adoption, and give the set its own update strategy back.';

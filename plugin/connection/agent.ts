@@ -1,3 +1,4 @@
+import { abortable } from '../../shared/abortable.js';
 import type { Clock } from '../../shared/clock.js';
 import { DbopsError } from '../../shared/errors.js';
 import { KubeError } from '../../shared/kube/api.js';
@@ -168,14 +169,4 @@ function parseResult<O extends Op>(op: O, result: unknown): Open<Result<O>> {
     `The agent's answer to "${op}" could not be read at "${parsed.error.issues[0]?.path.join('.')}".`,
     'Compare the two versions with `kubectl dbops version`, and upgrade the older.',
   );
-}
-
-/** The work's outcome, or an error as soon as the signal fires. */
-function abortable<T>(signal: AbortSignal, work: Promise<T>): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const stop = (): void => reject(new Error('stopped'));
-    if (signal.aborted) stop();
-    signal.addEventListener('abort', stop);
-    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', stop));
-  });
 }

@@ -3,7 +3,7 @@ import { hasStatus, type Kube } from '../../shared/kube/api.js';
 import { proofAnnotation, proofRole, proofRoleName, proofWouldRewrite, type Challenge } from '../../shared/proof.js';
 import { onLatest, rehearse, sameSpec, writeRehearsed } from '../../shared/set-write.js';
 import { annotate } from '../../shared/statefulset.js';
-import { existingSet } from '../runs/validate.js';
+import { existingSet } from '../runs/existing-set.js';
 
 export type ProofKube = Pick<Kube, 'namespace' | 'get' | 'patch' | 'create' | 'delete'>;
 

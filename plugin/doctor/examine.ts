@@ -11,7 +11,7 @@ import { explain } from '../cli/failure.js';
 import type { Agent } from '../connection/agent.js';
 import type { Connection } from '../connection/connect.js';
 import { describeGrants, installCommandFor } from '../install/grants.js';
-import { existingSet } from '../runs/validate.js';
+import { existingSet } from '../runs/existing-set.js';
 import { isBlocker } from '../views/findings.js';
 import { checkAccess, TO_CONNECT, toRoll } from './access.js';
 import { examineAdoption } from './adoption.js';

@@ -8,7 +8,8 @@ import { applyOthers } from './apply-all.js';
 import { orphansOf, pinnedOver } from './over-pods.js';
 import { isApplicable, refuseStale, staleObjects, titleOf } from './stale-objects.js';
 import { containersOf, notApplied, replaced, restarted, withImages } from './template.js';
-import { existingSet, validatedChange, validatedInstall } from './validate.js';
+import { existingSet } from './existing-set.js';
+import { validatedChange, validatedInstall } from './validate.js';
 
 /** What to ask of the agent. An install also has the set to create, as has a rollout over orphaned pods. */
 export interface PreparedIntent {

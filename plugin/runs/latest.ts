@@ -1,6 +1,6 @@
 import { DbopsError } from '../../shared/errors.js';
 import type { RunRecord, SetStatus } from '../../shared/protocol/received.js';
-import { noSuchSet } from './no-such-set.js';
+import { noSuchSet } from './existing-set.js';
 
 /** The run to attach to: the one under way, or else the one that ended last. */
 export function latestRun(

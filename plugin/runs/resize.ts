@@ -12,7 +12,7 @@ import {
   withClaimSize,
 } from '../../shared/statefulset.js';
 import type { PreparedIntent } from './intent.js';
-import { existingSet } from './validate.js';
+import { existingSet } from './existing-set.js';
 
 type Claim = Objects['persistentvolumeclaims'];
 

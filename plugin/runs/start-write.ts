@@ -1,6 +1,6 @@
 import type { JsonPatchOp, Kube } from '../../shared/kube/api.js';
 import { writeSet, writesTemplate } from '../../shared/set-write.js';
-import { existingSet } from './validate.js';
+import { existingSet } from './existing-set.js';
 
 /** The write that starts a reserved run. One with a new template sets the pin too, so it needs no dry run. */
 export async function writeStart(

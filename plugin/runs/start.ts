@@ -1,7 +1,7 @@
 import type { Clock } from '../../shared/clock.js';
 import { DbopsError, messageOf } from '../../shared/errors.js';
-import { hasStatus, KubeError, type StatefulSet } from '../../shared/kube/api.js';
-import { isAdmissionRefusal } from '../../shared/kube/refusals.js';
+import { hasStatus, type StatefulSet } from '../../shared/kube/api.js';
+import { isAdmissionRefusal, isRefusal } from '../../shared/kube/refusals.js';
 import type { Reservation, RunRequest } from '../../shared/protocol/ops.js';
 import type { Finding, Open, Plan } from '../../shared/protocol/received.js';
 import type { Grants } from '../../shared/protocol/views.js';
@@ -150,7 +150,7 @@ function notWritten(set: string, error: unknown, cancelled: boolean): unknown {
     const message = `${set} changed while the run was being set up, so nothing was written: ${error.message}`;
     return new DbopsError('refused', message, 'Run the command again.');
   }
-  if (error instanceof KubeError && error.status >= 400 && error.status < 500) return error;
+  if (isRefusal(error)) return error;
   return cancelled
     ? new DbopsError('pending', `The change was not written: ${messageOf(error)}`, 'Run the command again.')
     : new DbopsError(

@@ -2,18 +2,12 @@
 import { DbopsError } from '../../shared/errors.js';
 import { hasStatus, type Kube, type PodTemplate, type StatefulSet } from '../../shared/kube/api.js';
 import { admissionRemedy } from '../../shared/kube/refusals.js';
+import { templateOp } from '../../shared/set-write.js';
 import { nameOf, templateHash } from '../../shared/statefulset.js';
 import type { SetManifest } from '../input/manifest.js';
-import { noSuchSet } from './no-such-set.js';
 
 /** Strict, or the server would drop a misspelt field and the pods would restart without it. */
 const STRICT_DRY_RUN = { dryRun: true, strict: true };
-
-export async function existingSet(kube: Pick<Kube, 'namespace' | 'get'>, name: string): Promise<StatefulSet> {
-  const set = await kube.get('statefulsets', name);
-  if (!set) throw noSuchSet(name, kube.namespace);
-  return set;
-}
 
 export async function validatedChange(
   kube: Kube,
@@ -21,7 +15,7 @@ export async function validatedChange(
   template: PodTemplate,
   manifest?: SetManifest,
 ): Promise<{ template: PodTemplate; base: string }> {
-  const body = [{ op: 'replace' as const, path: '/spec/template', value: template }];
+  const body = [templateOp(template)];
   const stored = await kube
     .patch('statefulsets', nameOf(live), { type: 'json', body }, STRICT_DRY_RUN)
     .catch(rejected(manifest));

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { plainUrl } from '../allowed-urls.js';
 import { duration } from './values.js';
 
-export const PLACEHOLDER = /\{\{\s*(pod|set|namespace)\s*\}\}/g;
+export const QUERY_PLACEHOLDER = /\{\{\s*(pod|set|namespace)\s*\}\}/g;
 
 const isBaseUrl = (text: string): boolean => plainUrl(text) !== undefined && !/[?#]/.test(text);
 
@@ -18,7 +18,7 @@ const check = z
       .min(1)
       .max(4000)
       .refine(
-        (query) => !query.replace(PLACEHOLDER, '').includes('{{'),
+        (query) => !query.replace(QUERY_PLACEHOLDER, '').includes('{{'),
         'may use only {{pod}}, {{set}} and {{namespace}}',
       )
       .describe('PromQL. Every series in its result must be within the bounds.'),

@@ -1,6 +1,6 @@
 import { ms } from '../../../shared/duration.js';
 import { messageOf } from '../../../shared/errors.js';
-import { PLACEHOLDER, type Check } from '../../../shared/policy/checks.js';
+import { QUERY_PLACEHOLDER, type Check } from '../../../shared/policy/checks.js';
 import type { CheckSample } from '../../core/model/observation.js';
 import { stepsOf, type Run } from '../../core/model/run.js';
 import type { Step } from '../../core/model/step.js';
@@ -47,7 +47,7 @@ export class CheckSamples {
     const at = clock.now();
     for (const check of run.policy.rollout.checks.filter(({ name }) => at >= (dueAt.get(name) ?? 0))) {
       dueAt.set(check.name, Infinity);
-      const query = check.query.replace(PLACEHOLDER, (_, name: string) => names[name] ?? '');
+      const query = check.query.replace(QUERY_PLACEHOLDER, (_, name: string) => names[name] ?? '');
       void instantQuery(outbound, check.url, query)
         // Only the extremes can breach a bound, and NaN must still show beside them.
         .then((values) => ({ values: extremesOf(values) }))

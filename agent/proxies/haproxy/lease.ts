@@ -1,5 +1,5 @@
 // A hold has a deadline on HAProxy's own clock, in a second variable. Two things enforce it with no help from the agent:
-// the example's Lua action reads it, and from HAProxy 3.0 on the order itself carries a `wait` and then a release.
+// a Lua action in the configuration reads it, and from HAProxy 3.0 on the order carries a `wait` and then a release.
 import type { Socket } from 'node:net';
 import type { Pod } from '../../../shared/kube/api.js';
 import { nameOf } from '../../../shared/statefulset.js';

@@ -1,5 +1,6 @@
 import { Socket } from 'node:net';
 import pg from 'pg';
+import { abortable } from '../../../shared/abortable.js';
 import type { Pod } from '../../../shared/kube/api.js';
 import { nameOf } from '../../../shared/statefulset.js';
 import type { EarlierLogin } from '../../core/model/login.js';
@@ -77,7 +78,7 @@ export class Sessions {
     let session = this.take(key);
     try {
       session ??= await this.connect(pod, { database, applicationName }, signal);
-      const { rows } = await unlessTimedOut(signal, session.client.query(text));
+      const { rows } = await abortable(signal, session.client.query(text), 'timed out');
       this.keep(session, key);
       return rows as unknown[];
     } catch (error) {
@@ -104,7 +105,7 @@ export class Sessions {
     const queryOn =
       ({ client }: PgSession): Query =>
       (text) =>
-        unlessTimedOut(signal, client.query(text)).then(({ rows }) => rows as unknown[], fail);
+        abortable(signal, client.query(text), 'timed out').then(({ rows }) => rows as unknown[], fail);
     try {
       return await work((await Promise.all(opening).catch(fail)).map(queryOn));
     } finally {
@@ -166,7 +167,7 @@ export class Sessions {
     const session = { client, socket };
     client.on('error', () => this.drop(session));
     try {
-      await unlessTimedOut(signal, client.connect());
+      await abortable(signal, client.connect(), 'timed out');
       return session;
     } catch (error) {
       socket.destroy();
@@ -196,13 +197,4 @@ export class Sessions {
     this.kept.delete(session);
     session.socket.destroy();
   }
-}
-
-function unlessTimedOut<T>(signal: AbortSignal, work: Promise<T>): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const expire = () => reject(new Error('timed out'));
-    if (signal.aborted) expire();
-    signal.addEventListener('abort', expire);
-    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', expire));
-  });
 }

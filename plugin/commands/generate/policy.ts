@@ -2,7 +2,7 @@ import { storedPolicy } from '../../adoption/adopt.js';
 import { BaseCommand } from '../../cli/base-command.js';
 import { nameArg } from '../../cli/set-name.js';
 import { generatePolicy } from '../../generate/policy.js';
-import { existingSet } from '../../runs/validate.js';
+import { existingSet } from '../../runs/existing-set.js';
 import { awaitProxyPods } from '../../generate/starting-pods.js';
 
 export default class GeneratePolicy extends BaseCommand {

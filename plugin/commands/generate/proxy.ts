@@ -6,7 +6,7 @@ import { BaseCommand } from '../../cli/base-command.js';
 import { nameArg } from '../../cli/set-name.js';
 import { generateProxy } from '../../generate/proxy.js';
 import { proxyNameFor } from '../../generate/starting-pods.js';
-import { existingSet } from '../../runs/validate.js';
+import { existingSet } from '../../runs/existing-set.js';
 
 export default class GenerateProxy extends BaseCommand {
   static override summary = 'Print an HAProxy or PgBouncer that hides restarts from clients.';

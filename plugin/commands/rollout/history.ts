@@ -1,7 +1,7 @@
 import { BaseCommand } from '../../cli/base-command.js';
 import { outputFlag } from '../../cli/flags.js';
 import { nameArg } from '../../cli/set-name.js';
-import { existingSet } from '../../runs/validate.js';
+import { existingSet } from '../../runs/existing-set.js';
 import { historyView } from '../../views/history.js';
 import { screenOf, show } from '../../views/terminal.js';
 

@@ -5,7 +5,7 @@ import { BaseCommand } from '../../cli/base-command.js';
 import { nameArg } from '../../cli/set-name.js';
 import { followFlags } from '../../runs/flags.js';
 import { follow } from '../../runs/follow.js';
-import { noSuchSet } from '../../runs/no-such-set.js';
+import { noSuchSet } from '../../runs/existing-set.js';
 import { setsView, statusView } from '../../views/status.js';
 import { show } from '../../views/terminal.js';
 
