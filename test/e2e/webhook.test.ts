@@ -145,8 +145,12 @@ describe.concurrent('with the agent at work', () => {
     await ns.dbops(['adopt', 'etcd', '--policy', ETCD_POLICY]);
     expect((await ns.get('poddisruptionbudgets/etcd')).spec.minAvailable).toBe(2);
     const before = await podUids(ns, 'etcd');
-    expect(await refused('scale sts/etcd --replicas 1')).toContain('1 of 3 voters would be up, and 2 are needed');
-    expect(await refused('scale sts/etcd --replicas 0')).toContain('kubectl dbops scale etcd');
+    expect(await refused('scale sts/etcd --replicas 1')).toContain(
+      '1 of 3 voters would be up, and 2 are needed. `kubectl dbops scale etcd --replicas 1`',
+    );
+    expect(await refused('scale sts/etcd --replicas 0')).toContain(
+      '0 of 3 voters would be up, and 2 are needed. To accept the outage, run `kubectl dbops release etcd`',
+    );
     expect(await refused('patch sts/etcd -p {"spec":{"replicas":null}}')).toContain('it would cost quorum');
     await ns.kubectl('scale sts/etcd --replicas 2 --dry-run=server');
     expect(await podUids(ns, 'etcd')).toEqual(before);

@@ -229,12 +229,11 @@ export class Results {
 
   /** In mid-run, someone else wrote the image that the run began from, and a policy engine rewrote it. */
   private rolledARewriteOfTheGood(run: Json) {
+    if (!/turns it back/.test(run.failure.message)) return false;
     const { image, by, at } = this.templates.at(-1)!;
     const good = this.templates.findLast((template) => template.at <= run.startedAt)?.image;
     const isRewritten = imageOf(this.world.cluster.api.get('statefulsets', 'db').spec.template) !== image;
-    return (
-      /turns it back/.test(run.failure.message) && by === 'helm' && at > run.startedAt && image === good && isRewritten
-    );
+    return by === 'helm' && at > run.startedAt && image === good && isRewritten;
   }
 
   /** Pods that an earlier run left on a bad image excuse no rollout: that is there to replace them. */
