@@ -1,11 +1,11 @@
 // `rollout -f` for a set that was deleted without its pods. That is no install: the pods serve, and a stock rollout or
 // an uninstall remediation would take them.
-import { DbopsError, messageOf } from '../../shared/errors.js';
+import { DbopsError } from '../../shared/errors.js';
 import type { Kube, StatefulSet } from '../../shared/kube/api.js';
 import { listPodsOf } from '../../shared/pods.js';
 import type { RunRequest } from '../../shared/protocol/ops.js';
 import { nameOf, podNames, withFullPin } from '../../shared/statefulset.js';
-import { startRun, type StartContext, type Started } from './start.js';
+import { startOnCreatedSet, type StartContext, type Started } from './start.js';
 
 export async function orphansOf(kube: Kube, set: StatefulSet): Promise<string[]> {
   return (await listPodsOf(kube, set))
@@ -32,14 +32,8 @@ export async function startOverPods(context: StartContext, request: RunRequest, 
   await context.agent.version();
   await context.kube.create('statefulsets', set);
   context.note(`Created StatefulSet ${request.set} over its pods.`);
-  try {
-    return await startRun(context, request);
-  } catch (error) {
-    // Not `refused`, which would say that nothing was changed.
-    throw new DbopsError(
-      'pending',
-      `${request.set} was created, and holds its pods back, but this command could not start a run: ${messageOf(error)}`,
-      `${error instanceof DbopsError ? `${error.remedy} ` : ''}\`kubectl dbops rollout status ${request.set}\` shows whether a change is pending.`,
-    );
-  }
+  return startOnCreatedSet(context, request, {
+    outcome: `${request.set} was created, and holds its pods back, but this command could not start a run`,
+    advice: `\`kubectl dbops rollout status ${request.set}\` shows whether a change is pending.`,
+  });
 }

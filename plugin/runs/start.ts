@@ -160,19 +160,29 @@ function notWritten(set: string, error: unknown, cancelled: boolean): unknown {
       );
 }
 
+/** Starts the run of a set that this command has just created. `outcome` and `advice` word the error if that fails. */
+export async function startOnCreatedSet(
+  context: StartContext,
+  request: RunRequest,
+  { outcome, advice }: { outcome: string; advice: string },
+): Promise<Started> {
+  try {
+    return await startRun(context, request);
+  } catch (error) {
+    const remedy = error instanceof DbopsError ? `${error.remedy} ${advice}` : advice;
+    // Not `refused`, which would say that nothing was changed.
+    throw new DbopsError('pending', `${outcome}: ${messageOf(error)}`, remedy);
+  }
+}
+
 /** The right to act on a set is proven on the set itself, so an install creates it before it reserves the lock. */
 export async function startInstall(context: StartContext, request: RunRequest, set: StatefulSet): Promise<Started> {
   await planRun(context, request);
   await context.kube.create('statefulsets', set);
   context.note(`Created StatefulSet ${request.set}.`);
-  try {
-    return await startRun(context, { ...request, intent: { kind: 'install' } });
-  } catch (error) {
-    // Not `refused`, which would say that nothing was changed.
-    throw new DbopsError(
-      'pending',
-      `${request.set} was created, but no run is checking it: ${messageOf(error)}`,
-      `${error instanceof DbopsError ? `${error.remedy} ` : ''}\`kubectl dbops rollout status ${request.set}\` waits for its pods.`,
-    );
-  }
+  const withoutManifest: RunRequest = { ...request, intent: { kind: 'install' } };
+  return startOnCreatedSet(context, withoutManifest, {
+    outcome: `${request.set} was created, but no run is checking it`,
+    advice: `\`kubectl dbops rollout status ${request.set}\` waits for its pods.`,
+  });
 }
