@@ -198,7 +198,7 @@ export class RunReconciler {
    * Nor may pods be left without their set, or the budget allow an eviction that the members can no longer afford.
    */
   private async protectOnly({ release, orders, action }: Decision, snapshot: Snapshot, stored: Run): Promise<number> {
-    // The run cannot act meanwhile, so its time-outs are put off: see `due`.
+    // The run cannot act meanwhile, so its time-outs are put off: see `expiresAt`.
     this.watchingSince = this.ctx.clock.now();
     if (release) await this.releaseHold(snapshot);
     if ((action?.kind === 'pin' && action.to !== 'OnDelete') || action?.kind === 'recreate-set')

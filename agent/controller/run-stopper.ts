@@ -7,7 +7,7 @@ import type { Params, Result } from '../../shared/protocol/ops.js';
 import { isExposed } from '../../shared/set-write.js';
 import { annotationOf, isAdopted, ownStrategy, templateHash } from '../../shared/statefulset.js';
 import { isActive, isEnding, rolloutOf, stepsOf, type Run } from '../core/model/run.js';
-import { limit, type Note } from '../core/model/turn.js';
+import { timeoutOf, type Note } from '../core/model/turn.js';
 import type { Lock } from '../journal/lock.js';
 import type { Recorder } from '../journal/recorder.js';
 import type { Context } from './context.js';
@@ -108,7 +108,7 @@ export class RunStopper {
     const released = wasReleasedAtStart(run, set) || (!locked && isUnpinned);
     const { failure } = this.recorder.store;
     const patience = Math.min(
-      limit({ run }, 'readyTimeout'),
+      timeoutOf({ run }, 'readyTimeout'),
       stepsOf(run).length > 0 ? STEP_WITHOUT_JOURNAL_MS : Infinity,
     );
     if (released && !run.controls.released) {

@@ -2,7 +2,7 @@ import type { Wait } from '../../shared/protocol/views.js';
 import type { SetMemory } from './model/memory.js';
 import type { Observation } from './model/observation.js';
 import { isActive, type Run } from './model/run.js';
-import { due, halt, hasOwnSet, isWait, limit, waitFor, withError } from './model/turn.js';
+import { expiresAt, halt, hasOwnSet, isWait, timeoutOf, waitFor, withError } from './model/turn.js';
 import type { Action, EngineCall, Note, Outcome, ProxyOrder, Turn, WorkingTurn } from './model/turn.js';
 import { recordWait } from './model/waits.js';
 import { rulesOf } from './operations/index.js';
@@ -51,7 +51,7 @@ function asWorking(t: Turn): WorkingTurn | undefined {
 function haltOnRefusedPin(t: Turn, outcome: Outcome): Outcome {
   const { failedAction } = t.obs;
   const pins = outcome !== 'again' && 'action' in outcome && outcome.action.kind === 'pin';
-  if (!pins || failedAction?.kind !== 'pin' || t.now < due(t, failedAction.since, limit(t, 'readyTimeout')))
+  if (!pins || failedAction?.kind !== 'pin' || t.now < expiresAt(t, failedAction.since, timeoutOf(t, 'readyTimeout')))
     return outcome;
   return halt({ reason: 'PinFailed', message: withError(t, 'the partition could not be set within readyTimeout') });
 }
@@ -69,7 +69,7 @@ const mustGoOn = (t: Turn, atWork: WorkingTurn | undefined): boolean =>
 function move(t: Turn): Outcome {
   const { state, controls, operation } = t.run;
   const { hold } = t.memory.orders;
-  const until = hold && due(t, hold.since, limit(t, 'proxyTimeout'));
+  const until = hold && expiresAt(t, hold.since, timeoutOf(t, 'proxyTimeout'));
   if (until && t.now < until) return waitFor('release', 'releasing the hold', until);
   if (state.name === 'finishing') return finishRun(t, state);
 

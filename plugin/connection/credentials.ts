@@ -1,7 +1,7 @@
 import { accessSync, constants } from 'node:fs';
 import { KubeConfig } from '@kubernetes/client-node';
 import { messageOf } from '../../shared/errors.js';
-import type { Endpoint } from '../../shared/kube/transport.js';
+import type { ApiAccess } from '../../shared/kube/transport.js';
 import { badKubeconfig, type Cluster, type User } from './kubeconfig.js';
 import type { Login } from './login.js';
 import type { ClusterTarget } from './target.js';
@@ -10,7 +10,7 @@ import type { ClusterTarget } from './target.js';
 const utf8 = (value: string): string => Buffer.from(value).toString('latin1');
 
 /** The library can impersonate a user, but no group, UID or extra field. */
-export function impersonation(user: User): Endpoint['headers'] {
+export function impersonation(user: User): ApiAccess['headers'] {
   const extra = Object.entries(user['as-user-extra'] ?? {});
   if (!user.as) {
     if (!user['as-uid'] && !user['as-groups']?.length && !extra.length) return {};
@@ -71,7 +71,7 @@ function kubeConfig(cluster: Cluster, user: User): KubeConfig {
 }
 
 /** `login` runs the user's exec plugin or auth provider. It runs once, however many requests wait for it. */
-export function configOf(target: ClusterTarget, login: () => Promise<Login>, now: () => number): Endpoint['config'] {
+export function configOf(target: ClusterTarget, login: () => Promise<Login>, now: () => number): ApiAccess['config'] {
   const { cluster, user } = target;
   if (!cluster.server.startsWith('https:')) {
     // Like kubectl, send no secret in the clear. The library refuses plain HTTP unless it is called insecure.

@@ -17,7 +17,7 @@ import type {
   WriteOptions,
 } from './api.js';
 import { groupPath, pathOf, resourcePath, RESOURCES } from './paths.js';
-import { Transport, type Endpoint, type Query, type Request, type TransportOptions } from './transport.js';
+import { Transport, type ApiAccess, type Query, type Request, type TransportOptions } from './transport.js';
 
 export interface ClientOptions extends TransportOptions {
   /** How long the server is asked to keep a watch. One that stays silent for a time-out longer has stalled. */
@@ -66,7 +66,7 @@ export class KubeClient implements Kube {
   private readonly watchSeconds: number;
 
   constructor(
-    endpoint: Endpoint,
+    endpoint: ApiAccess,
     readonly namespace: string,
     options: ClientOptions = {},
   ) {

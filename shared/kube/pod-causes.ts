@@ -29,7 +29,7 @@ const FINAL_CONFIGURATION = /has runAsNonRoot and image|runAsUser breaks non-roo
 export const because = (reason: string | undefined, message: string | undefined): string =>
   [reason, message?.replaceAll(/\s+/g, ' ').trim().slice(0, 500)].filter(Boolean).join(': ');
 
-export const quote = (event: ClusterEvent | undefined): string | undefined =>
+export const describeEvent = (event: ClusterEvent | undefined): string | undefined =>
   event && because(event.reason, event.message);
 
 /** A probe that prints nothing leaves a colon at the end. */
@@ -48,7 +48,7 @@ function whyUnscheduled(pod: Pod, events: ClusterEvent[]): string | undefined {
   if (scheduled?.status === 'False') return because(scheduled.reason, scheduled.message);
   if (scheduled || nodeName) return undefined;
   const unplaced = schedulerName === 'default-scheduler' ? undefined : `scheduler ${schedulerName} has not placed it`;
-  return quote(events.findLast(({ reason }) => reason === 'FailedScheduling')) ?? unplaced;
+  return describeEvent(events.findLast(({ reason }) => reason === 'FailedScheduling')) ?? unplaced;
 }
 
 /** Why the kubelet has yet to start any container. Any later sign of progress outdates a failure. */
@@ -56,7 +56,7 @@ function whyNotSetUp(events: ClusterEvent[]): string | undefined {
   const last = events.findLast(({ reason, warning }) =>
     warning ? SETUP_FAILURES.includes(reason) : reason !== 'Scheduled',
   );
-  return last?.warning || last?.reason === 'Pulling' ? quote(last) : undefined;
+  return last?.warning || last?.reason === 'Pulling' ? describeEvent(last) : undefined;
 }
 
 function whyWaiting({ name, state }: ContainerStatus, events: ClusterEvent[]): NotReady {
@@ -134,7 +134,9 @@ export function whyTerminating(pod: Pod, events: ClusterEvent[] = []): string | 
     ({ reason, at }) => ['FailedKillPod', 'FailedPreStopHook'].includes(reason) && at >= since,
   );
   const held = finalizers.length > 0 ? `held by finalizer ${finalizers.join(', ')}` : undefined;
-  return [disruptionOf(pod), lostNode(pod, events), quote(failure), held].filter(Boolean).join('; ') || undefined;
+  return (
+    [disruptionOf(pod), lostNode(pod, events), describeEvent(failure), held].filter(Boolean).join('; ') || undefined
+  );
 }
 
 /** The probe or hook for which the kubelet killed a container, in the life that has just ended. */

@@ -11,7 +11,7 @@ import { VERSION } from '../version.js';
 import { KubeError } from './api.js';
 
 /** Where the API server is, and who calls it. */
-export interface Endpoint {
+export interface ApiAccess {
   /** Asked before each request. `rejected` means that the last answer was a 401: do not answer from a cache. */
   config(rejected: boolean): Promise<KubeConfig>;
   /** Sent with each request. */
@@ -84,7 +84,7 @@ export class Transport {
   private closed = false;
 
   constructor(
-    private readonly endpoint: Endpoint,
+    private readonly endpoint: ApiAccess,
     private readonly options: TransportOptions,
   ) {
     this.timeoutMs = Math.min(options.timeoutMs ?? 15_000, MAX_TIMEOUT_MS);
@@ -162,7 +162,7 @@ export class Transport {
   private async prepare(config: KubeConfig): Promise<CallConfig> {
     const cluster = config.getCurrentCluster();
     if (!cluster) throw new Error('no cluster is selected');
-    const headers: Endpoint['headers'] = { ...this.endpoint.headers, 'User-Agent': `dbops/${VERSION}` };
+    const headers: ApiAccess['headers'] = { ...this.endpoint.headers, 'User-Agent': `dbops/${VERSION}` };
     // Like kubectl, ignore NODE_TLS_REJECT_UNAUTHORIZED.
     const options: RequestOptions = { headers, rejectUnauthorized: true };
     await config.applyToHTTPSOptions(options);

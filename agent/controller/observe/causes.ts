@@ -1,7 +1,7 @@
 // Finds out why a set's pods are stuck, from Events and dry runs. Nothing is read while nothing waits.
 import type { Pod, StatefulSet } from '../../../shared/kube/api.js';
 import { eventsAbout, type ClusterEvent } from '../../../shared/kube/events.js';
-import { because, quote } from '../../../shared/kube/pod-causes.js';
+import { because, describeEvent } from '../../../shared/kube/pod-causes.js';
 import { firstOrdinal, nameOf, podNames } from '../../../shared/statefulset.js';
 import { dryRunPod } from '../../cluster/pod-trial.js';
 import { podView } from '../../cluster/views.js';
@@ -185,7 +185,7 @@ export class Causes {
       // A claim that waits for its pod's node is no cause.
       const last =
         events.findLast(({ warning }) => warning) ?? events.findLast(({ reason }) => !reason.startsWith('WaitFor'));
-      if (last) return `claim ${claim} is not bound: ${quote(last)}`;
+      if (last) return `claim ${claim} is not bound: ${describeEvent(last)}`;
     }
     return undefined;
   }

@@ -3,7 +3,7 @@ import type { Phase, RunResult, StepRecord } from '../../../shared/run/record.js
 import { podNamed, slotName } from './observation.js';
 import { evictionStepsOf, ownStepsOf, targetRevision, type RunState } from './run.js';
 import { isDisruptive, taskOf, type Step, type StepPlan } from './step.js';
-import { due, tell, type Turn, type WorkingTurn } from './turn.js';
+import { expiresAt, tell, type Turn, type WorkingTurn } from './turn.js';
 
 const MAX_STEP_RECORDS = 200;
 const OPENINGS = {
@@ -135,4 +135,4 @@ export const timeIn = (t: Turn, step: Step, ...phases: Phase[]): number =>
 
 /** When the step will have spent `allowed` in these phases. */
 export const deadline = (t: Turn, step: Step, allowed: number, ...phases: Phase[]): number =>
-  due(t, t.now - timeIn(t, step, ...phases), allowed);
+  expiresAt(t, t.now - timeIn(t, step, ...phases), allowed);

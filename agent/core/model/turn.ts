@@ -123,11 +123,11 @@ export function warn(t: Turn, reason: string, message: string, more?: Partial<No
 /** A command for a message. */
 export const command = (verb: string, set: string): string => `\`kubectl dbops ${verb} ${set}\``;
 
-export const limit = ({ run }: Pick<Turn, 'run'>, key: 'drainTimeout' | 'readyTimeout' | 'proxyTimeout'): number =>
+export const timeoutOf = ({ run }: Pick<Turn, 'run'>, key: 'drainTimeout' | 'readyTimeout' | 'proxyTimeout'): number =>
   ms(run.policy.rollout[key]);
 
 /** When a time-out expires. It may have run out while no agent could act, so an agent first gets up to a minute. */
-export const due = (t: Turn, since: number, allowed: number): number =>
+export const expiresAt = (t: Turn, since: number, allowed: number): number =>
   Math.max(since + allowed, (t.obs.watchingSince ?? -Infinity) + Math.min(allowed, FAIR_TRY_MS));
 
 export const withError = ({ obs }: Turn, message: string): string =>

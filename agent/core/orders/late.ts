@@ -1,7 +1,7 @@
 // Proxies take no preconditions, so an order that got no answer may arrive after the one that undoes it.
 import { isOwnExclusion, type Exclusion } from '../model/memory.js';
 import { allProxies } from '../model/observation.js';
-import { due, warn, type Turn } from '../model/turn.js';
+import { expiresAt, warn, type Turn } from '../model/turn.js';
 
 /** How long such an order is watched for. It is bounded, since a person's own exclusion would look the same. */
 const WATCH_MS = 60_000;
@@ -49,5 +49,5 @@ export function reclaimLateOrders(t: Turn): void {
   }
   const hidden = late.holdAt.length > 0 && obs.heldFor;
   const seenAll = !hidden && proxies.every(({ gone, error }) => gone || error === undefined);
-  if (seenAll && now >= due(t, late.since, WATCH_MS)) orders.late = undefined;
+  if (seenAll && now >= expiresAt(t, late.since, WATCH_MS)) orders.late = undefined;
 }

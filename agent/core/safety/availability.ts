@@ -1,7 +1,7 @@
 // A set's `minReadySeconds`: the StatefulSet controller counts a pod only once it has been Ready for that long.
 import { formatDuration, ms } from '../../../shared/duration.js';
 import type { PodView } from '../model/observation.js';
-import { limit, type LiveTurn, type Turn } from '../model/turn.js';
+import { timeoutOf, type LiveTurn, type Turn } from '../model/turn.js';
 
 /** How long a new pod must stay Ready. */
 export const soakTime = ({ obs, run }: Pick<Turn, 'obs' | 'run'>): number =>
@@ -15,4 +15,4 @@ export function notYetAvailable({ obs: { set }, now }: LiveTurn, pod: PodView): 
 
 /** How long to wait for the controller. It may handle the pods one after another, each once the last has become Available. */
 export const controllerPatience = (t: LiveTurn): number =>
-  limit(t, 'readyTimeout') + t.obs.set.minReadyMs * Math.max(1, t.obs.set.replicas);
+  timeoutOf(t, 'readyTimeout') + t.obs.set.minReadyMs * Math.max(1, t.obs.set.replicas);

@@ -1,7 +1,7 @@
 // How long a run waits at a shut gate, and what it says meanwhile.
 import type { GateName } from '../../../shared/run/gates.js';
 import { stepOn } from '../model/run.js';
-import { due, halt, type Outcome, type WorkingTurn } from '../model/turn.js';
+import { expiresAt, halt, type Outcome, type WorkingTurn } from '../model/turn.js';
 import { controllerPatience } from './availability.js';
 import { isBudgetChanging, siblingAtWork, type ShutGate } from './gates.js';
 
@@ -18,7 +18,7 @@ export function waitAtGate(t: WorkingTurn, pod: string, { gate, message }: ShutG
   // A step in another part of the database shuts other gates too, while its pod is away.
   const unlimited = gate === 'foreign-budget' || gate === 'window' || siblingAtWork(t) !== undefined;
   work.blockedSince = unlimited ? undefined : (work.blockedSince ?? now);
-  const until = work.blockedSince === undefined ? undefined : due(t, work.blockedSince, controllerPatience(t));
+  const until = work.blockedSince === undefined ? undefined : expiresAt(t, work.blockedSince, controllerPatience(t));
   if (until === undefined || now < until) {
     const opening = isClosingBudget(t, pod, gate) ? `closing the budget before ${pod} goes` : `${pod} must wait`;
     return { wait: { key: `gate/${gate}/${pod}`, gate, message: `${opening}: ${message}`, until } };

@@ -12,7 +12,7 @@ import {
 } from '../model/observation.js';
 import { targetRevision } from '../model/run.js';
 import { hasSeat } from '../model/topology.js';
-import { limit, type LiveTurn, type Turn, type WorkingTurn } from '../model/turn.js';
+import { timeoutOf, type LiveTurn, type Turn, type WorkingTurn } from '../model/turn.js';
 import { hasLostQuorum } from './quorum.js';
 
 /**
@@ -29,7 +29,7 @@ const UNPROVEN_START_MS = 60_000;
 
 function isStarting(t: LiveTurn, pod: PodView): boolean {
   const proven = t.obs.pods.some(({ ready, revision }) => ready && revision === pod.revision);
-  const allowed = Math.min(limit(t, 'readyTimeout'), proven ? Infinity : UNPROVEN_START_MS);
+  const allowed = Math.min(timeoutOf(t, 'readyTimeout'), proven ? Infinity : UNPROVEN_START_MS);
   const { crashes = Infinity } = pod.starting ?? {};
   return crashes <= t.run.policy.rollout.startupRestarts && t.now < pod.createdAt + allowed;
 }

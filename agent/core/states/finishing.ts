@@ -2,7 +2,7 @@
 import type { RunResult } from '../../../shared/run/record.js';
 import type { StateOf } from '../model/run.js';
 import { enterState } from '../model/transitions.js';
-import { act, due, hasOwnSet, tell, waitFor, warn, withError, type Outcome, type Turn } from '../model/turn.js';
+import { act, expiresAt, hasOwnSet, tell, waitFor, warn, withError, type Outcome, type Turn } from '../model/turn.js';
 import { rulesOf } from '../operations/index.js';
 import { forgetUndoneExclusions } from '../orders/exclusions.js';
 import { wantedBudget } from '../safety/budget.js';
@@ -39,7 +39,7 @@ export function finishRun(t: Turn, { since, result, summary }: StateOf<'finishin
   const { operation, record } = run;
   const rules = rulesOf(operation);
   const { action, waitingFor } = (hasOwnSet(t) ? rules.beforeEnd?.(t, operation, result) : undefined) ?? {};
-  const until = due(t, since, FINISH_MS);
+  const until = expiresAt(t, since, FINISH_MS);
   // A write that keeps being refused must not keep the lock. But a switch to OnDelete must be undone now:
   // after the run it would be taken for the owner's choice.
   const refused = now >= until && obs.failedAction !== undefined;

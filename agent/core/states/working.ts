@@ -2,7 +2,7 @@
 import { memberProblem, slotName } from '../model/observation.js';
 import { isDisruptive, taskOf, type StepPlan } from '../model/step.js';
 import { startStep } from '../model/transitions.js';
-import { halt, isWait, limit, waitFor, type Outcome, type WorkingTurn } from '../model/turn.js';
+import { halt, isWait, timeoutOf, waitFor, type Outcome, type WorkingTurn } from '../model/turn.js';
 import { rulesOf } from '../operations/index.js';
 import { waitAtGate } from '../safety/gate-wait.js';
 import { conflictOf, shutGates } from '../safety/gates.js';
@@ -37,7 +37,7 @@ function awaitDelay({ work, now }: WorkingTurn, { delay }: StepPlan, pod: string
 /** Each new step has its time-outs afresh, so none of them would end a run that keeps giving steps up. */
 function startUnlessStuck(t: WorkingTurn, plan: StepPlan, pod: string): Outcome {
   const earlier = t.work.abandoned?.[pod];
-  if (!earlier || earlier.count < MAX_ABANDONED || t.now < earlier.since + limit(t, 'readyTimeout'))
+  if (!earlier || earlier.count < MAX_ABANDONED || t.now < earlier.since + timeoutOf(t, 'readyTimeout'))
     return startStep(t, plan);
   const message = `the step for ${pod} was given up ${earlier.count} times, the last time because ${earlier.why}`;
   return halt({ reason: 'NoProgress', message });

@@ -4,7 +4,7 @@ import type { Check } from '../../../shared/policy/checks.js';
 import { podNamed, type CheckSample } from '../model/observation.js';
 import type { Step } from '../model/step.js';
 import { deadline, endStep, enterPhase } from '../model/transitions.js';
-import { due, fail, limit, tell, waitFor, warn, type Outcome, type WorkingTurn } from '../model/turn.js';
+import { expiresAt, fail, timeoutOf, tell, waitFor, warn, type Outcome, type WorkingTurn } from '../model/turn.js';
 import { ensureExclusion } from '../orders/exclusions.js';
 import type { TaskRules } from './task.js';
 
@@ -71,13 +71,16 @@ export const checks: TaskRules<'checks'> = {
     const [first] = open;
     if (!first) return void tell(t, 'ChecksPassed', `${pod} is within the bounds of every check`, { pod });
 
-    const patience = Math.min(NO_DATA_MS, limit(t, 'readyTimeout'));
+    const patience = Math.min(NO_DATA_MS, timeoutOf(t, 'readyTimeout'));
     for (const check of open) {
       const [why] = samplesOf(check).slice(-1).map(whyNoValue);
       if (why === undefined) continue;
       const lastValueAt = samplesOf(check).findLast((sample) => !whyNoValue(sample))?.at ?? since;
       // Values that come and go would start `for` again without end.
-      const until = Math.min(due(t, lastValueAt, patience), deadline(t, step, patience + ms(check.for), 'checks'));
+      const until = Math.min(
+        expiresAt(t, lastValueAt, patience),
+        deadline(t, step, patience + ms(check.for), 'checks'),
+      );
       if (now >= until) return pauseForData(t, step, check, why);
       return waitFor(`checks/${pod}/no-data`, `check ${check.name} has no value for ${pod} yet: ${why}`, until);
     }

@@ -1,7 +1,7 @@
 // The task that gives the database notice of a restart. ../orders/maintenance.ts undoes it.
 import { memberIn, podNamed } from '../model/observation.js';
 import { enterPhase } from '../model/transitions.js';
-import { act, due, halt, hasSucceeded, limit, tell, withError } from '../model/turn.js';
+import { act, expiresAt, halt, hasSucceeded, timeoutOf, tell, withError } from '../model/turn.js';
 import { maintenanceCall } from '../orders/maintenance.js';
 import type { TaskRules } from './task.js';
 
@@ -27,7 +27,7 @@ export const maintenance: TaskRules<'maintenance'> = {
       return undefined;
     }
     enterPhase(t, step, 'handover');
-    if (now < due(t, order.since, Math.min(GIVE_UP_MS, limit(t, 'readyTimeout')))) return act(call);
+    if (now < expiresAt(t, order.since, Math.min(GIVE_UP_MS, timeoutOf(t, 'readyTimeout')))) return act(call);
     const message = withError(t, `${pod} is left running, since the database could not be prepared for its restart`);
     return halt({ reason: 'MaintenanceFailed', message });
   },

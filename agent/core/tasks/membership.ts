@@ -8,7 +8,7 @@ import {
   halt,
   hasSucceeded,
   isWait,
-  limit,
+  timeoutOf,
   waitFor,
   withError,
   type Action,
@@ -21,7 +21,7 @@ import type { TaskRules } from './task.js';
 /** Repeats a change, which the database may refuse for a while, until `readyTimeout`. */
 function attempt(t: WorkingTurn, step: Step, phase: 'join' | 'leave', action: Action): Outcome {
   enterPhase(t, step, phase);
-  const until = deadline(t, step, limit(t, 'readyTimeout'), phase);
+  const until = deadline(t, step, timeoutOf(t, 'readyTimeout'), phase);
   if (t.now >= until) {
     const [leftover] = (phase === 'leave' && t.obs.database?.leftovers) || [];
     const message = withError(t, `${step.pod} could not ${phase}${leftover ? ` (${leftover})` : ''}`);
@@ -64,7 +64,7 @@ const leavesLast = ({ tasks }: Step): boolean => tasks.at(-1)?.kind === 'leave';
 /** Forgetting a member may set the others back for a moment, so they get time to recover, between calls and at the end. */
 function awaitOthers(t: WorkingTurn, step: Step): Outcome | undefined {
   const lagging = t.obs.database?.members.find(({ health }) => health === 'lagging');
-  const until = deadline(t, step, limit(t, 'readyTimeout'), 'leave');
+  const until = deadline(t, step, timeoutOf(t, 'readyTimeout'), 'leave');
   if (!lagging || t.now >= until || skipsGate(t.run, 'members-healthy')) return undefined;
   return waitFor(`leave/${step.pod}`, `the database is forgetting ${step.pod}: ${describeMember(lagging)}`, until);
 }

@@ -33,7 +33,7 @@ const isInControllersHands = (t: LiveTurn, step: Step, task: TaskOf<'replace'>):
   t.now - (task.releasedAt ?? 0) < CONTROLLER_GRACE_MS;
 
 /** The step is asking for its pod's replacement, or has had it. */
-export function isBeingReplaced(t: LiveTurn, step: Step): boolean {
+export function hasRequestedReplacement(t: LiveTurn, step: Step): boolean {
   const task = taskOf(step, 'replace');
   return !!task?.requested && (step.phase === 'replace' || !!task.done || !originalPod(t, step));
 }

@@ -7,7 +7,7 @@ import {
   act,
   halt,
   hasSucceeded,
-  limit,
+  timeoutOf,
   tell,
   waitFor,
   warn,
@@ -62,7 +62,7 @@ export function awaitBeforeStop(
   if (proxies.length === 0) return undefined;
   enterPhase(t, step, 'exclude');
   // Time that went on a proxy pod which was then given up is not held against the others.
-  const until = deadline(t, step, limit(t, 'proxyTimeout') * (1 + step.abandonedProxies.length), 'exclude');
+  const until = deadline(t, step, timeoutOf(t, 'proxyTimeout') * (1 + step.abandonedProxies.length), 'exclude');
   return awaitProxies(
     t,
     step,
@@ -114,7 +114,7 @@ export const drain: TaskRules<'drain'> = {
     const proxies = routersOf(t, step);
     const excluded = proxies.flatMap(({ backends: { [pod]: backend } }) => (backend?.excluded ? [backend] : []));
     const inFlight = excluded.reduce((sum, backend) => sum + backend.inFlight, 0);
-    const until = deadline(t, step, limit(t, 'drainTimeout') + (task.restarted?.afterMs ?? 0), 'drain');
+    const until = deadline(t, step, timeoutOf(t, 'drainTimeout') + (task.restarted?.afterMs ?? 0), 'drain');
     const busy = inFlight > 0 && t.now < until;
     // At a proxy that routes to the leader alone, the drain is still to come, after the hand-over.
     if (!busy && leads(t.obs, pod) && proxies.some(({ routes }) => routes === 'leader')) return undefined;
@@ -157,7 +157,7 @@ export const include: TaskRules<'include'> = {
     });
     if (awaited.length === 0) return undefined;
     enterPhase(t, step, 'include');
-    const until = deadline(t, step, limit(t, 'proxyTimeout') + limit(t, 'readyTimeout'), 'include');
+    const until = deadline(t, step, timeoutOf(t, 'proxyTimeout') + timeoutOf(t, 'readyTimeout'), 'include');
     return awaitProxies(t, step, 'include', awaited, until);
   },
 };

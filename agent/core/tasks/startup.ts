@@ -13,7 +13,7 @@ import {
 import { targetRevision } from '../model/run.js';
 import { mustProveTemplate, taskOf, type Step } from '../model/step.js';
 import { abandonStep, deadline, enterPhase, timeIn } from '../model/transitions.js';
-import { fail, halt, limit, tell, waitFor, warn, type Outcome, type WorkingTurn } from '../model/turn.js';
+import { fail, halt, timeoutOf, tell, waitFor, warn, type Outcome, type WorkingTurn } from '../model/turn.js';
 import { soakTime } from '../safety/availability.js';
 import { awaitsPeers, classify, quorumNeedsRepairs } from '../safety/pod-state.js';
 import { conflictOf } from '../safety/gates.js';
@@ -52,7 +52,7 @@ export function awaitPod(t: WorkingTurn, step: Step, phase: 'start' | 'catch-up'
   enterPhase(t, step, phase);
   // One whole soak is not held against it, so a long `minReady` leaves room to start again.
   const soaked = Math.min(timeIn(t, step, 'soak'), soakTime(t));
-  const allowed = limit(t, 'readyTimeout') + soaked + timeInQueue(t, step, phase);
+  const allowed = timeoutOf(t, 'readyTimeout') + soaked + timeInQueue(t, step, phase);
   const until = deadline(t, step, allowed, 'start', 'catch-up', 'promote', 'soak');
   const pod = podNamed(t.obs, step.pod);
   const cause = phase !== 'start' || pod?.terminating ? undefined : pod ? pod.notReady : t.obs.obstacles?.[step.pod];

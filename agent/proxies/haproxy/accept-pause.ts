@@ -6,7 +6,7 @@ import { nameOf } from '../../../shared/statefulset.js';
 import { HOLD_LEASE_MS } from '../renewals.js';
 import { valueIn } from './hold.js';
 import type { HaproxyTarget } from './queries.js';
-import { begin, EXPERIMENTAL, quote, run, type Command } from './runtime.js';
+import { begin, EXPERIMENTAL, excerpt, run, type Command } from './runtime.js';
 import { parseSections, type Section } from './servers.js';
 
 /** The rows of frontends and backends. */
@@ -55,7 +55,7 @@ export class AcceptPause {
       ['get', 'var', variable],
     ]);
     const saved = await run(at, port, EXPERIMENTAL, ...save);
-    if (!valueIn(saved)) throw new Error(`${nameOf(at)} did not set a variable: ${quote(saved)}`);
+    if (!valueIn(saved)) throw new Error(`${nameOf(at)} did not set a variable: ${excerpt(saved)}`);
 
     // The commands that end the pause are sent with it, so HAProxy runs them even if the agent dies.
     const timer = [['wait', `${this.leaseMs}ms`], ...open.flatMap((one) => reopen(one, one.limit))];
@@ -69,7 +69,7 @@ export class AcceptPause {
       ...timer,
     );
     timers.set(this.timerKey(at), this.clock.now() + this.leaseMs + MARGIN_MS);
-    if (!answer.startsWith('admin')) throw new Error(`${nameOf(at)} did not pause new connections: ${quote(answer)}`);
+    if (!answer.startsWith('admin')) throw new Error(`${nameOf(at)} did not pause new connections: ${excerpt(answer)}`);
     return true;
   }
 
@@ -79,7 +79,7 @@ export class AcceptPause {
     for (const frontend of (await this.read(at)).frontends.filter(({ limit }) => limit === 0)) {
       const limit = valueIn(await run(at, port, EXPERIMENTAL, ['get', 'var', frontend.variable]));
       const answer = limit ? await run(at, port, EXPERIMENTAL, ...reopen(frontend, limit)) : '';
-      if (answer.trim()) throw new Error(`${nameOf(at)} did not reopen ${frontend.name}: ${quote(answer)}`);
+      if (answer.trim()) throw new Error(`${nameOf(at)} did not reopen ${frontend.name}: ${excerpt(answer)}`);
     }
   }
 
@@ -88,7 +88,7 @@ export class AcceptPause {
     const answer = await run(at, port, ['show', 'version'], SHOW_SECTIONS);
     const sections = parseSections(answer);
     const own = sections?.backends.find(({ name }) => name === backend);
-    if (!sections || !own) throw new Error(`${nameOf(at)} gave no figures for ${backend}: ${quote(answer)}`);
+    if (!sections || !own) throw new Error(`${nameOf(at)} gave no figures for ${backend}: ${excerpt(answer)}`);
     // HAProxy does not tell which frontends lead to a backend. Only a `listen` section, which is both, leaves no doubt.
     const listens = sections.frontends.filter(({ id }) => id === own.id);
     const isListen = ({ id }: Section): boolean => sections.backends.some((other) => other.id === id);

@@ -10,7 +10,7 @@ import { CheckHistory } from './check-history.js';
 import { explain } from './explain.js';
 import { Hold, valueIn } from './hold.js';
 import { readLoad, readServers, showLoad } from './queries.js';
-import { quote, run, type Command } from './runtime.js';
+import { excerpt, run, type Command } from './runtime.js';
 import { namedPod, serversOf, type HaproxyServer } from './servers.js';
 import { SingleWriter } from './single-writer.js';
 
@@ -108,7 +108,7 @@ export class Haproxy implements Proxy {
       );
       if (commands.length === 0) return;
       const { servers, answer } = await readServers(at, this.policy, ...commands);
-      if (open(servers).length > 0) throw new Error(`${nameOf(at)} did not drain ${backend.name}: ${quote(answer)}`);
+      if (open(servers).length > 0) throw new Error(`${nameOf(at)} did not drain ${backend.name}: ${excerpt(answer)}`);
     },
 
     cut: async (at: Pod, backend: Backend): Promise<void> => {
@@ -118,7 +118,8 @@ export class Haproxy implements Proxy {
         .flatMap((server) => [...this.markDown(server), this.shutDownSessions(server)]);
       if (commands.length === 0) return;
       const answer = await run(at, this.policy.port, ...commands);
-      if (answer.trim()) throw new Error(`${nameOf(at)} did not end the sessions of ${backend.name}: ${quote(answer)}`);
+      if (answer.trim())
+        throw new Error(`${nameOf(at)} did not end the sessions of ${backend.name}: ${excerpt(answer)}`);
     },
 
     include: async (at: Pod, backend: Backend, ...formerIps: string[]): Promise<void> => {
@@ -156,7 +157,7 @@ export class Haproxy implements Proxy {
       if (commands.length > 0) {
         const { servers, answer } = await readServers(at, this.policy, ...commands);
         if (servers.some(({ name, drained }) => drained && mine.some((server) => server.name === name))) {
-          throw new Error(`${nameOf(at)} did not include ${backend.name}: ${quote(answer)}`);
+          throw new Error(`${nameOf(at)} did not include ${backend.name}: ${excerpt(answer)}`);
         }
         for (const server of unchecked) this.checks.startAnew(at, server, backend);
       }
@@ -170,7 +171,7 @@ export class Haproxy implements Proxy {
     const own = serversOf(backend, (await readServers(at, this.policy)).servers);
     if (own.length === 0) throw new Error(`${nameOf(at)} does not list ${backend.name}`);
     const answer = await run(at, this.policy.port, ...own.map((server) => this.shutDownSessions(server)));
-    if (answer.trim()) throw new Error(`${nameOf(at)} did not end the sessions of ${backend.name}: ${quote(answer)}`);
+    if (answer.trim()) throw new Error(`${nameOf(at)} did not end the sessions of ${backend.name}: ${excerpt(answer)}`);
   }
 
   /** Anticipates the checks. They go on, so nothing is left to undo. */

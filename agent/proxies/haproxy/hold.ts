@@ -5,7 +5,7 @@ import type { Proxy } from '../../core/model/proxy.js';
 import { HOLD_LEASE_MS, Renewals } from '../renewals.js';
 import { HoldLease } from './lease.js';
 import { readLoad, readRequests, readServers, type HaproxyTarget } from './queries.js';
-import { quote } from './runtime.js';
+import { excerpt } from './runtime.js';
 
 /** The time that each request in flight gets to end. Watches, TCP sessions and stuck requests outlast it. */
 const SETTLE_MS = 300;
@@ -69,7 +69,7 @@ export class Hold implements NonNullable<Proxy['holding']> {
   }
 
   private expect(at: Pod, value: number, answer: string): void {
-    if (valueIn(answer) !== value) throw new Error(`${nameOf(at)} did not set ${this.variable}: ${quote(answer)}`);
+    if (valueIn(answer) !== value) throw new Error(`${nameOf(at)} did not set ${this.variable}: ${excerpt(answer)}`);
   }
 }
 

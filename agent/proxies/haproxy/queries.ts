@@ -1,7 +1,7 @@
 import type { Pod } from '../../../shared/kube/api.js';
 import { nameOf } from '../../../shared/statefulset.js';
 import { TooLong } from '../../net/http.js';
-import { quote, run, type Command } from './runtime.js';
+import { excerpt, run, type Command } from './runtime.js';
 import { parseLoad, parseRequests, parseServers, type HaproxyServer } from './servers.js';
 
 /** The runtime socket's port, and the backend to ask about. */
@@ -20,7 +20,7 @@ export async function readServers(
   const servers = parseServers(answer);
   if (servers) return { servers, answer };
   if (answer.includes("Can't find backend")) throw new Error(`${nameOf(at)} has no backend named ${backend}`);
-  throw new Error(`port ${port} of ${nameOf(at)} does not answer as HAProxy's runtime socket: ${quote(answer)}`);
+  throw new Error(`port ${port} of ${nameOf(at)} does not answer as HAProxy's runtime socket: ${excerpt(answer)}`);
 }
 
 /** By the backend's number, since a frontend may have the same name. */
@@ -36,7 +36,7 @@ export async function readLoad(
   if (!first) return new Map();
   const answer = answered ?? (await run(at, port, showLoad(first.backendId)));
   const load = parseLoad(answer);
-  if (!load?.has(first.name)) throw new Error(`${nameOf(at)} gave no figures for ${first.name}: ${quote(answer)}`);
+  if (!load?.has(first.name)) throw new Error(`${nameOf(at)} gave no figures for ${first.name}: ${excerpt(answer)}`);
   return load;
 }
 

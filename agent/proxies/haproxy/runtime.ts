@@ -52,4 +52,4 @@ export function begin(pod: Pod, port: number, ...commands: Command[]): Promise<{
 }
 
 /** The start of an answer, for a message. */
-export const quote = (answer: string): string => JSON.stringify(answer.trim().split('\n')[0]?.slice(0, 100));
+export const excerpt = (answer: string): string => JSON.stringify(answer.trim().split('\n')[0]?.slice(0, 100));

@@ -5,7 +5,7 @@ import { nameOf } from '../../../shared/statefulset.js';
 import type { Backend, Proxy } from '../../core/model/proxy.js';
 import { AcceptPause } from './accept-pause.js';
 import { readServers, showLoad, type HaproxyTarget } from './queries.js';
-import { quote, run } from './runtime.js';
+import { excerpt, run } from './runtime.js';
 import { parseBackups, serversOf, type HaproxyServer } from './servers.js';
 
 const isUsable = ({ up, excluded }: HaproxyServer): boolean => up && !excluded;
@@ -58,7 +58,7 @@ export class SingleWriter implements NonNullable<Proxy['singleWriter']> {
         .filter((server) => server !== writer)
         .map((server) => ['shutdown', 'sessions', 'server', path(server)]),
     );
-    if (answer.trim()) throw new Error(`${nameOf(at)} did not move its clients to ${writer.name}: ${quote(answer)}`);
+    if (answer.trim()) throw new Error(`${nameOf(at)} did not move its clients to ${writer.name}: ${excerpt(answer)}`);
   }
 
   resume(at: Pod): Promise<void> {

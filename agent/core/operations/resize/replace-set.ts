@@ -5,7 +5,7 @@ import { amountOf } from '../../../../shared/quantity.js';
 import { outdated, type LiveObservation, type SetView } from '../../model/observation.js';
 import type { Resize } from '../../model/operation.js';
 import { finish } from '../../model/transitions.js';
-import { act, due, halt, hasOwnSet, hasSucceeded, tell, waitFor, warn, withError } from '../../model/turn.js';
+import { act, expiresAt, halt, hasOwnSet, hasSucceeded, tell, waitFor, warn, withError } from '../../model/turn.js';
 import type { LiveTurn, Outcome, Turn } from '../../model/turn.js';
 import { pendingChangeRemedy } from '../../safety/checks.js';
 
@@ -32,7 +32,7 @@ function deleteOld(t: Turn, set: SetView, replacing: Replacing): Outcome {
       (resume) => `${pendingChangeRemedy(set.name)} Then run ${resume}.`,
     );
   }
-  const until = due(t, replacing.since, REFUSAL_MS);
+  const until = expiresAt(t, replacing.since, REFUSAL_MS);
   // Only after a refusal: a deletion that got no answer may still arrive, and then the run must be there.
   if (t.now >= until && (t.obs.failedAction?.refused || !set.observed)) {
     const message = withError(t, `the claims have grown, but ${set.name} could not be deleted to be created again`);
@@ -48,7 +48,8 @@ function deleteOld(t: Turn, set: SetView, replacing: Replacing): Outcome {
 function createNew(t: Turn, replacing: Replacing): Outcome {
   const { name, failedAction } = t.obs;
   const isStuck =
-    failedAction?.kind === 'recreate-set' && (failedAction.refused || t.now >= due(t, failedAction.since, REFUSAL_MS));
+    failedAction?.kind === 'recreate-set' &&
+    (failedAction.refused || t.now >= expiresAt(t, failedAction.since, REFUSAL_MS));
   if (isStuck && !replacing.toldOfCopy) {
     replacing.toldOfCopy = true;
     const copy = `kubectl get configmap ${journalName(name)} -o jsonpath='{.data.journal}' | jq .manifest`;
@@ -68,7 +69,7 @@ function chartAdvice({ volume, size, source }: Resize): string {
 function restoreNew(t: LiveTurn, resize: Resize, replacing: Replacing, createdAt: number): Outcome {
   const { obs, run, now } = t;
   const restore = { kind: 'restore-managers', key: `managers/${run.record.id}` } as const;
-  const until = due(t, createdAt, REFUSAL_MS);
+  const until = expiresAt(t, createdAt, REFUSAL_MS);
   if (now < until) {
     if (!obs.set.observed) return waitFor('controller', 'the StatefulSet controller has yet to take the pods', until);
     if (replacing.deletesVolumes && !obs.set.deletesVolumes.whenDeleted)

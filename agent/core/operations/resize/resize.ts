@@ -5,7 +5,7 @@ import { isClaimOf } from '../../../../shared/statefulset.js';
 import { podNamed, type Observation, type VolumeView } from '../../model/observation.js';
 import type { Resize, RestartPods } from '../../model/operation.js';
 import { finish } from '../../model/transitions.js';
-import { act, command, due, halt, limit, tell, waitFor, withError } from '../../model/turn.js';
+import { act, command, expiresAt, halt, timeoutOf, tell, waitFor, withError } from '../../model/turn.js';
 import type { Outcome, WorkingTurn } from '../../model/turn.js';
 import { blocker, checkOwner, checkQuorum, pendingChangeRemedy } from '../../safety/checks.js';
 import { waitIfPaused } from '../../safety/pause.js';
@@ -53,7 +53,7 @@ function noteRestarts(t: WorkingTurn, resize: Resize): void {
 
 function growClaim(t: WorkingTurn, { name }: VolumeView, { size }: Resize): Outcome {
   const { failedAction } = t.obs;
-  if (failedAction?.kind === 'grow-claim' && t.now >= due(t, failedAction.since, REFUSAL_MS))
+  if (failedAction?.kind === 'grow-claim' && t.now >= expiresAt(t, failedAction.since, REFUSAL_MS))
     return halt({ reason: 'ResizeRefused', message: withError(t, `claim ${name} could not be grown`) });
   return waitIfPaused(t) ?? act({ kind: 'grow-claim', claim: name, size });
 }
@@ -66,7 +66,7 @@ function awaitCapacity(t: WorkingTurn, claims: VolumeView[]): Outcome {
     })
     .join('; ');
   const since = Math.max(t.work.since, ...t.run.record.steps.map(({ endedAt }) => endedAt));
-  const until = due(t, since, limit(t, 'readyTimeout') + ONLINE_GROWTH_MS);
+  const until = expiresAt(t, since, timeoutOf(t, 'readyTimeout') + ONLINE_GROWTH_MS);
   if (t.now < until) return waitFor('volumes', message, until);
   const describe = `\`kubectl describe pvc ${claims.map(({ name }) => name).join(' ')}\``;
   return halt({ reason: 'VolumeNotGrown', message }, (resume) => `See ${describe}, then run ${resume}.`);

@@ -5,7 +5,18 @@ import type { JobRecord } from '../../../../shared/run/record.js';
 import type { Rollout } from '../../model/operation.js';
 import { working, type StateOf } from '../../model/run.js';
 import { enterState } from '../../model/transitions.js';
-import { act, due, fail, halt, tell, waitFor, warn, withError, type LiveTurn, type Outcome } from '../../model/turn.js';
+import {
+  act,
+  expiresAt,
+  fail,
+  halt,
+  tell,
+  waitFor,
+  warn,
+  withError,
+  type LiveTurn,
+  type Outcome,
+} from '../../model/turn.js';
 import { closedWindow } from '../../safety/windows.js';
 import { strategyOf } from '../../strategies/index.js';
 import { succeed } from './attempts.js';
@@ -32,7 +43,7 @@ function runJobs(t: LiveTurn, state: JobState, ignoreFailures: boolean): Outcome
     tell(t, 'JobStarted', `Running ${stage} job ${job.name}`);
   }
   const seen = obs.job?.name === name ? obs.job : undefined;
-  const until = due(t, state.job.since, ms(timeout));
+  const until = expiresAt(t, state.job.since, ms(timeout));
   const ended = seen?.state === 'passed' || seen?.state === 'failed';
   if (!ended && now < until) {
     if (!seen || seen.state === 'absent') return act({ kind: 'create-job', name, spec: job.spec });

@@ -13,7 +13,7 @@ import {
 import type { Rollout } from '../../model/operation.js';
 import type { StepPlan } from '../../model/step.js';
 import { electingGroups } from '../../model/topology.js';
-import { limit, type WorkingTurn } from '../../model/turn.js';
+import { timeoutOf, type WorkingTurn } from '../../model/turn.js';
 import { exclusionOf } from '../../orders/exclusions.js';
 import { soakTime } from '../../safety/availability.js';
 import { awaitsPeers, classify, hasFailed, hasPassed, isSuspect, quorumNeedsRepairs } from '../../safety/pod-state.js';
@@ -31,7 +31,7 @@ const replace = ({ index }: PodView, why?: string): StepPlan => ({ kind: 'replac
 
 /** How long a member may lag before a restart is taken to be its cure. One that is only catching up would lose by it. */
 export const lagPatience = (t: WorkingTurn): number =>
-  Math.min(LAG_PATIENCE_MS, Math.round(limit(t, 'readyTimeout') / 3));
+  Math.min(LAG_PATIENCE_MS, Math.round(timeoutOf(t, 'readyTimeout') / 3));
 
 /** Why a pod that is not broken at this moment should still go before the others. */
 function whySuspect(t: WorkingTurn, pod: PodView): string | undefined {

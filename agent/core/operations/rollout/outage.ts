@@ -5,7 +5,7 @@ import type { WorkingTurn } from '../../model/turn.js';
 import { classify, isOutage } from '../../safety/pod-state.js';
 import { canLose, hasLostQuorum } from '../../safety/quorum.js';
 import { justCrashed } from '../../safety/restarts.js';
-import { isBeingReplaced } from '../../tasks/replace.js';
+import { hasRequestedReplacement } from '../../tasks/replace.js';
 
 const isOnFailedTemplate = ({ memory }: WorkingTurn, pod: PodView): boolean =>
   memory.revisions.some(({ verdict, revision }) => verdict === 'failed' && revision === pod.revision);
@@ -36,6 +36,6 @@ const hasCrashCostQuorum = ({ obs, run }: WorkingTurn): boolean =>
 export function noteOutage(t: WorkingTurn): void {
   const { work } = t;
   work.beganInOutage ??= servesNothing(t) || hasLostQuorum(t.obs.database);
-  const isUntouched = work.completed === 0 && !work.steps.some((step) => isBeingReplaced(t, step));
+  const isUntouched = work.completed === 0 && !work.steps.some((step) => hasRequestedReplacement(t, step));
   work.beganInOutage ||= isUntouched && (hasCrashCostQuorum(t) || isBetweenCrashes(t));
 }

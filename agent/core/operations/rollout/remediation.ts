@@ -5,11 +5,11 @@ import type { StateOf } from '../../model/run.js';
 import { enterState, finish } from '../../model/transitions.js';
 import {
   act,
-  due,
+  expiresAt,
   halt,
   hasOwnSet,
   isWait,
-  limit,
+  timeoutOf,
   tell,
   waitFor,
   withError,
@@ -31,7 +31,7 @@ export const templateFor = ({ previous, goal }: Rollout, next: RolloutKind): str
 const pauseWhileSetExists = (t: Turn): Outcome | undefined => t.obs.set && waitIfPaused(t);
 
 function haltAfterTimeout(t: Turn, what: string): Outcome | undefined {
-  if (t.now < due(t, t.run.state.since, limit(t, 'readyTimeout'))) return undefined;
+  if (t.now < expiresAt(t, t.run.state.since, timeoutOf(t, 'readyTimeout'))) return undefined;
   return halt({ reason: 'RemediationStuck', message: withError(t, `${what} within readyTimeout`) });
 }
 

@@ -9,7 +9,7 @@ import type { Rollout } from '../../model/operation.js';
 import { stepOn } from '../../model/run.js';
 import type { Step } from '../../model/step.js';
 import { abandonStep } from '../../model/transitions.js';
-import { act, due, halt, hasOwnSet, limit, waitFor } from '../../model/turn.js';
+import { act, expiresAt, halt, hasOwnSet, timeoutOf, waitFor } from '../../model/turn.js';
 import type { Action, LiveTurn, Outcome, Turn, WorkingTurn } from '../../model/turn.js';
 import * as checks from '../../safety/checks.js';
 import { haltOnUnfitTemplate } from '../../safety/downgrade.js';
@@ -17,7 +17,7 @@ import { classify, hasFailed, isSuspect } from '../../safety/pod-state.js';
 import { checkProxies } from '../../safety/proxy-checks.js';
 import { checkStartupRestarts, failOnRestart, unsteadyPods } from '../../safety/restarts.js';
 import { strategyOf, workingStrategy } from '../../strategies/index.js';
-import { canBeCalledOff, isBeingReplaced } from '../../tasks/replace.js';
+import { canBeCalledOff, hasRequestedReplacement } from '../../tasks/replace.js';
 import type { OperationRules } from '../operation.js';
 import { complete, haltAdvice, recover, resumeCommand } from './attempts.js';
 import { checkBatches, checkStrategySwitch, describeBatches } from './batch-plan.js';
@@ -44,7 +44,7 @@ function guard(t: Turn, operation: Rollout): Outcome | undefined {
 }
 
 function awaitController(t: WorkingTurn): Outcome {
-  const until = due(t, t.work.since, limit(t, 'readyTimeout'));
+  const until = expiresAt(t, t.work.since, timeoutOf(t, 'readyTimeout'));
   const message = 'the StatefulSet controller has yet to see the change';
   return t.now < until ? waitFor('controller', message, until) : halt({ reason: 'ControllerSilent', message });
 }
@@ -52,7 +52,7 @@ function awaitController(t: WorkingTurn): Outcome {
 /** Its old pod is going or gone, and the new one does not exist yet. */
 function awaitsNewPod(t: WorkingTurn, step: Step): boolean {
   const pod = podNamed(t.obs, step.pod);
-  return isBeingReplaced(t, step) && (!pod || pod.uid === step.uid);
+  return hasRequestedReplacement(t, step) && (!pod || pod.uid === step.uid);
 }
 
 function supervise(t: WorkingTurn, operation: Rollout): Outcome | undefined {
