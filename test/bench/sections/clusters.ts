@@ -42,7 +42,8 @@ export const CLUSTERS: Record<string, Section> = {
   nats: section('NATS JetStream, four publishers, no retries', nats, (rollouts) => [
     ...noneLost(rollouts),
     noMoreThan(
-      failures(rollouts).length - failures(byDbops(rollouts)).length - 1,
+      // Fewer than under kubectl, or none.
+      Math.max(0, failures(rollouts).length - failures(byDbops(rollouts)).length - 1),
       'failed publishes in them',
       failures(byDbops(rollouts)).length,
     ),
