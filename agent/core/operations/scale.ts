@@ -1,7 +1,7 @@
 // Changes the count one member at a time, until the set and the database's own member list agree.
 import type { Finding } from '../../../shared/protocol/views.js';
 import { warning } from '../../../shared/warning.js';
-import { describeVerdict } from '../model/memory.js';
+import { describeVerdict, type RevisionVerdict } from '../model/memory.js';
 import {
   describeMember,
   indexOf,
@@ -79,12 +79,13 @@ function rejectedTemplate({ obs, memory }: LiveTurn, index: number, when: 'befor
   const { set } = obs;
   if (index < set.replicas) return undefined;
   const revision = strategyOf(set).revisionOfNewPod(set, index);
-  const known = memory.revisions.find(
+  const verdicts = memory.revisions.filter(
     (entry) => entry.revision === revision || (entry.template === set.hash && revision === set.updateRevision),
   );
   // A rollout that was cut short only in its last soak has left every pod on the template, and serving.
-  if (known?.verdict === 'interrupted' && (set.observed || known.revision === revision) && allRun(obs, revision, when))
-    return undefined;
+  const isRolledOut = (entry: RevisionVerdict): boolean =>
+    entry.verdict === 'interrupted' && (set.observed || entry.revision === revision) && allRun(obs, revision, when);
+  const known = verdicts.find((entry) => !isRolledOut(entry));
   // Until the controller has seen the template, the set's status names the revision before it.
   const what = set.observed || known?.revision === revision ? `revision ${revision}` : "the set's template";
   return known && `${slotName(set, index)} would start on ${what}, which ${describeVerdict(known.verdict)}`;

@@ -8,6 +8,7 @@ import {
   memberIn,
   memberProblem,
   podNamed,
+  slots,
   type Cause,
 } from '../model/observation.js';
 import { targetRevision } from '../model/run.js';
@@ -36,12 +37,19 @@ function keyOf(cause: Cause | undefined): string {
   return kind ? `/${kind[0]}` : '';
 }
 
+/** How many lower pods have not been Available all through the step. The controller may bring them back one after another. */
+const podsAhead = ({ obs }: WorkingTurn, { index, startedAt }: Step): number =>
+  slots(obs.set)
+    .slice(0, index)
+    .map((name) => podNamed(obs, name))
+    .filter((pod) => !pod?.ready || pod.readySince + obs.set.minReadyMs > startedAt).length;
+
 /** Under OrderedReady the controller creates a pod only once those below it have been Ready for `minReadySeconds`. */
 function timeInQueue(t: WorkingTurn, step: Step, phase: Phase): number {
   const { parallel, replicas, minReadyMs } = t.obs.set;
   if (parallel) return 0;
   const own = step.index === 0 ? 0 : minReadyMs;
-  if (step.kind !== 'check' && !t.work.beganInOutage) return own;
+  if (step.kind !== 'check' && !t.work.beganInOutage) return Math.max(own, podsAhead(t, step) * minReadyMs);
   // After an install or an outage, a member may need every pod above it to be created before it has a quorum.
   const peers = (replicas - 1) * minReadyMs;
   return phase === 'start' ? own + Math.min(peers, timeIn(t, step, 'catch-up')) : peers;
