@@ -144,15 +144,34 @@ scenario(
   },
 );
 
+/** Starts a rollout and aborts it, all before the controller has seen its template. */
+async function abortUnseenRollout(s, image) {
+  s.given('the controller stalls', () => (s.cluster.controller.stalledUntil = s.world.now + 20_000));
+  await s.ask(s.ann.rollout(image));
+  await s.wait(1000);
+  await s.ask(s.ann.control('abort'));
+  await s.wait(1000);
+}
+
 scenario(
   'a scale is refused after an aborted upgrade that the controller has yet to see',
   { database: false, strategy: 'OnDelete' },
   async (s) => {
-    s.given('the controller stalls', () => (s.cluster.controller.stalledUntil = s.world.now + 20_000));
+    await abortUnseenRollout(s, 'v2');
+    expect((await s.ask(s.ann.scale(4))).refused).toMatch(/db-3 would start on the set's template/);
+  },
+);
+
+scenario(
+  'an unseen template refuses a scale though every pod runs the one before it',
+  { database: false, strategy: 'OnDelete' },
+  async (s) => {
     await s.ask(s.ann.rollout('v2'));
-    await s.wait(1000);
+    await s.reach(/db-0 is Ready/);
     await s.ask(s.ann.control('abort'));
     await s.wait(1000);
+    expect(s.run).toMatchObject({ result: 'aborted' });
+    await abortUnseenRollout(s, 'v3');
     expect((await s.ask(s.ann.scale(4))).refused).toMatch(/db-3 would start on the set's template/);
   },
 );

@@ -192,24 +192,6 @@ scenario('a lock that a former agent asked for, and that came late, is deleted',
 });
 
 scenario(
-  'an unseen template refuses a scale though every pod runs the one before it',
-  { database: false, strategy: 'OnDelete' },
-  async (s) => {
-    await s.ask(s.ann.rollout('v2'));
-    await s.reach(/db-0 is Ready/);
-    await s.ask(s.ann.control('abort'));
-    await s.wait(1000);
-    expect(s.run).toMatchObject({ result: 'aborted' });
-    s.given('the controller stalls', () => (s.cluster.controller.stalledUntil = s.world.now + 20_000));
-    await s.ask(s.ann.rollout('v3'));
-    await s.wait(1000);
-    await s.ask(s.ann.control('abort'));
-    await s.wait(1000);
-    expect((await s.ask(s.ann.scale(4))).refused).toMatch(/db-3 would start on the set's template/);
-  },
-);
-
-scenario(
   'a deleted pod waits for each lower pod that minReadySeconds brings back before it',
   {
     database: false,
